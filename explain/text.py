@@ -1,0 +1,81 @@
+"""An explanation as terminal text."""
+
+from collections.abc import Iterator
+
+from tokentriage_admin.ledger.row import Cascade, Decision, Explanation, Step, pico
+from tokentriage_admin.ledger.values import BLANK, json_text, terms_text
+from tokentriage_admin.pricing.money import Money
+from tokentriage_admin.terminal import printable
+
+NO_BLOCK = "(no explanation block — a v1/foreign policy decided this row)"
+
+
+def as_text(req_id: str, decision: Decision) -> str:
+    return "".join(f"{printable(line)}\n" for line in _lines(req_id, decision))
+
+
+def _lines(req_id: str, decision: Decision) -> Iterator[str]:
+    yield f"req_id:     {req_id}"
+    if decision.policy_rev:
+        yield f"policy_rev: {decision.policy_rev}"
+    yield f"decision:   {_decision(decision)}"
+    if decision.explain is None:
+        yield NO_BLOCK
+        return
+    yield from _block(decision.explain)
+    if decision.cascade:
+        yield from _cascade(decision.cascade)
+
+
+def _decision(decision: Decision) -> str:
+    text = f"rule={decision.rule or BLANK} tier={decision.tier or BLANK} upstream={decision.upstream or BLANK}"
+    if rewrite := decision.model_rewrite:
+        text += f" model={rewrite.from_ or BLANK}→{rewrite.to or BLANK}"
+    if decision.refused_by_policy:
+        text += f" REFUSED={decision.refused_by_policy}"
+    return text + (" FAIL_SAFE" if decision.fail_safe else "")
+
+
+def _block(block: Explanation) -> Iterator[str]:
+    yield f"path:       {' → '.join(block.path or [BLANK])}"
+    if block.trace:
+        yield "trace:"
+    for step in block.trace or ():
+        why = step.why or ""
+        reason = f" ({why})" if why.startswith(("arm:", "to:")) else f" why={why}" if why else ""
+        yield f"  • {step.node or BLANK:<28} {step.event or BLANK}{reason}"
+        yield from (f"      {line}" for line in _details(step))
+    for roll in block.rolls or ():
+        value = BLANK if roll.value is None else f"{roll.value:.6f}"
+        yield (
+            f"  roll {roll.node or BLANK} scope={roll.scope or BLANK} key={roll.key_sha7 or BLANK} "
+            f"value={value} → {roll.outcome or BLANK}"
+        )
+    if override := block.overridden:
+        yield f"  overridden by={override.by or BLANK} {override.from_ or BLANK}→{override.to or BLANK}"
+    if block.fail_safe_why:
+        yield f"  fail_safe_why: {block.fail_safe_why}"
+
+
+def _details(step: Step) -> Iterator[str]:
+    for name, value in (step.read or {}).items():
+        yield f"read {name} = {json_text(value)}"
+    if step.selector:
+        yield f"selector={step.selector}"
+    for score in step.scores or ():
+        figure = BLANK if score.score is None else f"{score.score:.4f}"
+        yield f"score  {score.tier or BLANK:<10} {figure}  {{{terms_text(score.terms)}}}"
+    for filtered in step.filtered or ():
+        yield f"filtered {filtered.tier or BLANK:<10} ({filtered.why or ''})"
+    if step.ctx_ver:
+        yield f"ctx_ver={step.ctx_ver}"
+
+
+def _cascade(cascade: Cascade) -> Iterator[str]:
+    stages = cascade.stages or []
+    yield f"cascade:    attempts={len(stages) if cascade.attempts is None else cascade.attempts} final={cascade.final or BLANK}"
+    for stage in stages:
+        yield (
+            f"  stage {stage.id or BLANK:<12} tier={stage.tier or BLANK} model={stage.model or BLANK} "
+            f"accepted={json_text(bool(stage.accepted))} cost={Money(pico(stage.cost))}"
+        )

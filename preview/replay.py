@@ -1,0 +1,164 @@
+"""Each logged row beside a draft's decision for it: its group, whether it changed, and its dollars."""
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum, IntFlag
+
+from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.sql import Scalar, Sql, all_of, case
+from tokentriage_admin.policy import cascades
+from tokentriage_admin.policy.assumptions import Assumption
+from tokentriage_admin.policy.draft import Draft
+from tokentriage_admin.policy.evaluator import Evaluator
+from tokentriage_admin.policy.plan import Ending
+from tokentriage_admin.pricing.catalog import Catalog, Listing
+
+REFUSED = "(refused)"
+
+
+class Group(IntEnum):
+    PRICED = 0
+    UNPRICED = 1
+    REFUSED = 2
+    UNAVAILABLE = 3
+    UNSUPPORTED = 4
+    PINNED = 5
+
+
+class Flag(IntFlag):
+    ESTIMATED = 1
+    DEMO = 2
+    REUSED_DRAW = 4
+    NO_PRICE = 8
+    OVER_CONTEXT = 16
+    NO_TOOLS = 32
+    COLD_CACHE = 64
+    DRIFTED = 128
+
+
+class Replay(Evaluator):
+    """Adds these columns to the evaluator's:
+
+    `row_group`, `changed`, `flags`   a Group, 0 or 1, and a sum of Flags
+    `delta`, `drift`                  pico-dollars; NULL unless the row is priced
+    `old_tier`, `old_model`, `new_tier`, `new_upstream`, `new_model`, `new_rule`
+    """
+
+    def __init__(
+        self, ledger: Ledger, where: Sql, draft: Draft, catalog: Catalog, assumptions: Iterable[Assumption] = ()
+    ) -> None:
+        super().__init__(ledger, where, draft, catalog, assumptions)
+        define = self.relation.define
+        refuses = f"ending = {Ending.REFUSE}"
+        self._compare(refuses)
+        cost = self._draft_cost()
+        no_tokens = "calls = 0 OR usage_damaged OR (spend > 0 AND prompt_tokens = 0)"
+        unpriced = f"spend IS NULL OR (same_models = 0 AND ({cost} IS NULL OR {no_tokens}))"
+        groups = [
+            ("pinned", Group.PINNED),
+            ("unsupported", Group.UNSUPPORTED),
+            (f"ending = {Ending.STOP}", Group.UNAVAILABLE),
+            (refuses, Group.REFUSED),
+            (unpriced, Group.UNPRICED),
+        ]
+        define("row_group", case(groups, Group.PRICED))
+        define("changed", case([(f"row_group > {Group.REFUSED} OR same_calls = 1", 0)], 1))
+        priced = f"row_group = {Group.PRICED}"
+        define("delta", case([(f"{priced} AND same_models = 1", 0), (priced, f"{cost} - spend")]))
+        moved = f"row_group <= {Group.UNPRICED} AND same_models = 0 AND NOT {self._same_call('target', 'upstream', 'model')}"
+        define("moved", case([(moved, 1)], 0))
+        define("drift", case([(f"{priced} AND moved = 1", f"{self.models.prices.cost('served_band')} - cost")]))
+        self._flags(cost)
+        self._labels(refuses)
+
+    def _same_call(self, target: Sql, upstream: Sql, model: Sql) -> Sql:
+        """Whether a draft call goes to this logged model and upstream. A blank upstream matches any."""
+        by_target, provider_of = self.context.by_target, self.plan.draft.provider_of
+        # A LiteLLM row names the provider as its upstream, and its model without the provider.
+        as_litellm = all_of(
+            [
+                "litellm",
+                f"{upstream} IN ('', {by_target(target, lambda t: provider_of(t.upstream))})",
+                f"{model} = {by_target(target, lambda t: t.model.removeprefix(provider_of(t.upstream) + '/'))}",
+            ]
+        )
+        named = f"{model} = {by_target(target, lambda t: t.model)} AND {self._matches(upstream, target, 'upstream')}"
+        return case([(f"{target} = 0", f"{model} = COALESCE(request_model, '')"), (named, "TRUE")], as_litellm)
+
+    def _matches(self, logged: Sql, target: Sql, part: str) -> Sql:
+        drafted = self.context.by_target(target, lambda t: getattr(t, part))
+        return f"({logged} = '' OR {drafted} = {logged} OR {drafted} = '')"
+
+    def _compare(self, refuses: Sql) -> None:
+        """A decision is its list of calls. `same_models` ignores their tiers' names; `same_calls` does not."""
+        define, dialect, attempts = self.relation.define, self.relation.dialect, self.attempts
+        count = define("draft_calls", case([(refuses, 0)], f"greatest({attempts.count}, 1)" if attempts else 1))
+        models = [(f"calls <> {count}", "FALSE"), ("calls = 0", "TRUE")]
+        tiers = [("same_models = 0", "FALSE"), ("calls = 0", "TRUE")]
+        if attempts:
+            target = cascades.stage_target(self.context, f"{attempts.stages}[_call]")
+
+            def every_call(test: Sql) -> Sql:
+                return f"length({dialect.filter(dialect.integers('1', 'calls + 1'), '_call', f'NOT ({test})')}) = 0"
+
+            models.append(
+                ("calls > 1", every_call(self._same_call(target, "stage_upstreams[_call]", "stage_models[_call]")))
+            )
+            tiers.append(("calls > 1", every_call(self._matches("stage_tiers[_call]", target, "tier"))))
+        define("same_models", case([(case(models, self._same_call("target", "upstream", "model")), 1)], 0))
+        define("same_calls", case([(case(tiers, self._matches("tier", "target", "tier")), 1)], 0))
+
+    def _draft_cost(self) -> Sql:
+        """What the draft's calls cost with the row's own usage. Only read where the models differ."""
+        define, asked = self.relation.define, self.models.prices
+        own = define("target_band", self.prices.band("target"))
+        passing = "target = 0 AND same_models = 0"
+        define("asked_card", case([(passing, self.models.card("asked_key"))], 0) if self.passes else "0")
+        costs = [("same_models = 1", "NULL")]
+        if self.passes:
+            costs.append(("target = 0", asked.cost(define("asked_band", asked.band("asked_card")))))
+        if self.attempts:
+            costs.append((f"{self.attempts.count} > 0", self._cascade_cost(self.attempts)))
+        return define("draft_cost", case(costs, self.prices.cost(own)))
+
+    def _cascade_cost(self, attempts: cascades.Attempts) -> Sql:
+        """A stage that the row recorded keeps its recorded cost, and so does the judge."""
+        define, dialect, each = self.relation.define, self.relation.dialect, cascades.EACH
+        stages = attempts.stages
+        place, target = cascades.recorded_place(self.context), cascades.stage_target(self.context)
+        kept = f"{place} > 0 AND {self._matches(f'stage_upstreams[{place}]', target, 'upstream')}"
+        recorded, listed = dialect.cast(f"stage_costs[{place}]", "int128"), self.prices.cost(self.prices.band(target))
+        costs = define(
+            "attempt_costs", dialect.transform(stages, each, case([(kept, recorded)], f"COALESCE({listed}, -1)"))
+        )
+        judge = case([(f"length({dialect.filter(stages, each, f'{place} > 0')}) > 0", "judge_cost")], 0)
+        return case([(f"{dialect.fold('min', costs)} >= 0", f"{dialect.fold('sum', costs)} + {judge}")])
+
+    def _flags(self, cost: Sql) -> None:
+        def of_new_model(value: Callable[[Listing], Scalar]) -> Sql:
+            asked = self.relation.dialect.lookup("asked_card", [value(listing) for listing in self.models.listings])
+            return case([("target = 0", asked)], self.context.by_target("target", lambda t: value(t.listing)))
+
+        context_window = of_new_model(lambda listing: listing.context_window or 2**62)
+        lacks_tools = of_new_model(lambda listing: listing.calls_tools is False)
+        tests = {
+            Flag.ESTIMATED: f"estimated AND row_group = {Group.PRICED}",
+            Flag.DEMO: "demo",
+            Flag.REUSED_DRAW: f"reused AND row_group <= {Group.REFUSED}",
+            Flag.NO_PRICE: f"row_group = {Group.UNPRICED} AND same_models = 0 AND {cost} IS NULL",
+            Flag.OVER_CONTEXT: f"moved = 1 AND prompt_tokens > {context_window}",
+            Flag.NO_TOOLS: f"moved = 1 AND has_tools AND {lacks_tools}",
+            Flag.COLD_CACHE: "moved = 1 AND cache_read_tokens > 0",
+            Flag.DRIFTED: "drift <> 0",
+        }
+        self.relation.define("flags", " + ".join(case([(test, flag.value)], 0) for flag, test in tests.items()))
+
+    def _labels(self, refuses: Sql) -> None:
+        define, by_target = self.relation.define, self.context.by_target
+        refused, stopped = (refuses, f"'{REFUSED}'"), (f"ending = {Ending.STOP}", "''")
+        for part in ("tier", "model"):
+            define(f"old_{part}", case([("calls = 0", f"'{REFUSED}'")], part))
+        define("new_tier", case([refused, stopped], by_target("target", lambda t: t.tier)))
+        define("new_upstream", case([stopped], by_target("target", lambda t: t.upstream)))
+        kept = ("target = 0", "COALESCE(request_model, '')")
+        define("new_model", case([refused, stopped, kept], by_target("target", lambda t: t.model)))
+        define("new_rule", self.by_leaf("leaf", lambda leaf: leaf.rule, ""))

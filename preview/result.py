@@ -1,0 +1,185 @@
+"""What a preview found. The page, the text and the JSON only format this.
+
+Saved previews store it as JSON, so a member may be added with a default but never renamed or removed.
+"""
+
+from msgspec import Struct, field
+
+from preview.replay import Flag, Group
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger.sql import Sql
+from tokentriage_admin.ledger.times import Window
+from tokentriage_admin.policy.syntax import Scalar
+from tokentriage_admin.pricing.money import Money
+
+LABEL = "decision/cost SIMULATION (not a quality claim)"
+BOUNDARY = (
+    "A simulation of routing and cost over logged requests: it does not project future traffic, "
+    "and says nothing about the quality of answers."
+)
+
+
+class Tally(Struct, omit_defaults=True):
+    """Counts of some rows, and the dollars of those among them that are priced."""
+
+    rows: int = 0
+    changed: int = 0
+    priced: int = 0
+    unpriced: int = 0
+    refused: int = 0
+    unavailable: int = 0
+    unsupported: int = 0
+    pinned: int = 0
+    priced_changed: int = 0
+    unpriced_changed: int = 0
+    refused_changed: int = 0
+    estimated: int = 0
+    logged_pico: int = 0
+    delta_pico: int = 0
+
+    def add(self, group: Group, changed: bool, rows: int, logged: int, delta: int, estimated: bool = False) -> None:
+        name = group.name.lower()
+        for count in ("rows", name, *(["changed", f"{name}_changed"] if changed else [])):
+            setattr(self, count, getattr(self, count) + rows)
+        if group is Group.PRICED:
+            self.estimated += rows * estimated
+            self.logged_pico += logged
+            self.delta_pico += delta
+
+    def absorb(self, other: "Tally") -> None:
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def money(self, pico: int) -> Money:
+        """A sum over the priced rows."""
+        return Money(pico if self.priced else None, self.estimated > 0)
+
+    @property
+    def delta(self) -> Money:
+        """Unpriced where a zero would hide that the only rows which changed have no price."""
+        return Money(None) if self.unpriced_changed and not self.priced_changed else self.money(self.delta_pico)
+
+    @property
+    def logged(self) -> Money:
+        return self.money(self.logged_pico)
+
+    @property
+    def drafted(self) -> Money:
+        return self.money(self.logged_pico + self.delta_pico)
+
+
+class Line(Struct):
+    """One line of a breakdown of the changed rows. With no key, it stands for all the smaller ones."""
+
+    key: list[str] | None
+    tally: Tally
+
+
+class Lack(Struct):
+    input: str
+    rows: int
+    # The names under which a user can fill it.
+    assumptions: list[str]
+
+
+class Assumed(Struct):
+    name: str
+    value: Scalar
+    rows: int
+
+
+class Unmatched(Struct):
+    rule: str
+    why: str
+
+
+class Rows(Struct):
+    """Which rows were replayed, and enough about them to tell later whether they are still the same."""
+
+    since: int | None = None
+    until: int | None = None
+    first: int = 0
+    last: int = 0
+    arrived: int = 0
+    checksum: int = 0
+
+    @property
+    def window(self) -> Window:
+        return Window(self.since, self.until)
+
+    @property
+    def spanned(self) -> Sql:
+        return Window(self.first, self.last + 1).sql
+
+    @property
+    def pinned(self) -> Sql:
+        """Leaves out rows that were indexed afterwards, such as slow requests that had begun inside the window."""
+        return f"{self.spanned} AND arrived <= {self.arrived}"
+
+
+class Origin(Struct):
+    """Where the rows came from."""
+
+    files: list[str] = []
+    skipped: int = 0
+    first_skip: str = ""
+    dropped: int = 0
+    through: tuple[str, int, int] = ("", 0, 0)
+
+
+class Result(Struct):
+    stamp: str
+    mode: str
+    rows: Rows
+    origin: Origin
+    total: Tally = field(default_factory=Tally)
+    by_rule: dict[str, Tally] = {}
+    flagged: dict[str, int] = {}
+    drift_pico: int = 0
+    # Of the rows that the draft refuses and the log did not: their logged spend, and how many have none.
+    refused_pico: int = 0
+    refused_unpriced: int = 0
+    examples: list[str] = []
+    lacks: list[Lack] = []
+    assumed: list[Assumed] = []
+    warnings: list[str] = []
+    breakdowns: dict[str, list[Line]] = {}
+    unmatched: list[Unmatched] = []
+
+    def count(self, flag: Flag) -> int:
+        return self.flagged.get(str(flag.name).lower(), 0)
+
+    @property
+    def approximations(self) -> list[str]:
+        return ["fixed_usage", "recorded_runtime_state", *(["assumed_inputs"] if self.assumed else [])]
+
+    @property
+    def drift(self) -> Money:
+        return self.total.money(self.drift_pico)
+
+    @property
+    def refused_spend(self) -> Money:
+        return Money(self.refused_pico if self.refused_unpriced < self.total.refused_changed else None)
+
+    @property
+    def unavailable_inputs(self) -> list[str]:
+        return [lack.input for lack in self.lacks]
+
+    @property
+    def percent(self) -> float | None:
+        delta, logged = self.total.delta.pico, self.total.logged_pico
+        return 100 * delta / logged if delta is not None and logged else None
+
+
+class Stopped(UserError):
+    """More than half of the rows lack an input, so no total would be honest."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        lacks = ", ".join(f"{lack.input} ({lack.rows} rows)" for lack in result.lacks)
+        names = [name for lack in result.lacks for name in lack.assumptions]
+        super().__init__(
+            f"the preview stopped: {result.total.unavailable} of {result.total.rows} rows did not record an input "
+            f"that the draft reads: {lacks}. Use a newer log, simplify the draft, or assume a value for: "
+            + ", ".join(names[:20])
+        )

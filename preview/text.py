@@ -1,0 +1,117 @@
+"""A preview for a terminal, and for a pull request's comment."""
+
+import re
+from collections.abc import Iterator
+
+from preview.replay import Flag
+from preview.result import BOUNDARY, LABEL, Result
+from tokentriage_admin.ledger.times import to_datetime
+from tokentriage_admin.policy.syntax import write_value
+from tokentriage_admin.terminal import printable
+
+# A comment on GitHub holds 65,536 characters.
+_MARKDOWN_RULES = 100
+
+
+def _notes(result: Result) -> Iterator[tuple[str, str]]:
+    """What a reader must know beside the totals. Each appears only when there is something to report."""
+    total, origin = result.total, result.origin
+    if total.unavailable:
+        names = ", ".join(result.unavailable_inputs)
+        yield (
+            "DISCLOSURE",
+            f"{total.unavailable} rows did not record inputs that the draft reads (excluded from changed and dollars): {names}",
+        )
+    if total.pinned or total.unsupported:
+        yield "excluded", f"{total.pinned} pinned rows, {total.unsupported} unsupported rows (counted in rows only)"
+    if total.refused_changed:
+        unpriced = f", {result.refused_unpriced} of them unpriced" if result.refused_unpriced else ""
+        yield (
+            "refused",
+            f"{total.refused_changed} newly refused rows{unpriced}; their logged spend, {result.refused_spend}, is not counted as a saving",
+        )
+    if abs(result.drift_pico) > 500_000:
+        yield "drift", f"{result.drift} of the delta is price drift: the catalog's prices differ from the logged costs"
+    if reused := result.count(Flag.REUSED_DRAW):
+        yield (
+            "draws",
+            f"{reused} rows reused a recorded draw, which assumes the same seed and the same node; a new id draws afresh",
+        )
+    for assumed in result.assumed:
+        yield "assumed", f"{assumed.name}={write_value(assumed.value)} filled {assumed.rows} rows"
+    if origin.dropped:
+        yield (
+            "row cap",
+            f"{origin.dropped} older rows dropped; the newest {total.rows} are kept (--all keeps every row)",
+        )
+    if origin.skipped:
+        yield "skipped", f"{origin.skipped} lines, the first at {origin.first_skip}"
+    if len(origin.files) > 1:
+        yield "files", ", ".join(origin.files)
+    if result.mode != "route":
+        yield "mode", f"the draft is in {result.mode} mode, and is previewed as if enforced"
+
+
+def _provenance(result: Result) -> str:
+    total = result.total
+    return f"{total.estimated} estimated-usage rows, {total.unpriced} unpriced rows (excluded from dollars)"
+
+
+def as_text(result: Result) -> str:
+    total = result.total
+    lines = [
+        f"{LABEL} — approximations: {', '.join(result.approximations)}",
+        f"rows:       {total.rows}   changed: {total.changed}   would_cost_delta: {total.delta}",
+        f"provenance: {_provenance(result)}",
+        *(f"{label + ':':<12}{note}" for label, note in _notes(result)),
+        "by rule (draft):",
+        *(f"  {rule:<24} rows={t.rows:<6} changed={t.changed:<6} Δ{t.delta}" for rule, t in result.by_rule.items()),
+        f"changed examples (req_ids): [{' '.join(result.examples)}]",
+        f"pricing:    {result.stamp}",
+    ]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _code(text: str) -> str:
+    """Inside a code span, text cannot become a link, a mention or markup."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{printable(text)}{padding}{fence}"
+
+
+def _cell(text: str) -> str:
+    # A backslash of the text's own would cancel the one that keeps a bar from ending the cell.
+    return _code(re.sub(r"(\\*)\|", r"\1\1\\|", text))
+
+
+def as_markdown(result: Result) -> str:
+    total, rules = result.total, list(result.by_rule.items())
+    word = {-1: " (a saving)", 1: " (an increase)"}.get(total.delta.sign, "")
+    percent = "" if result.percent is None else f", {result.percent:+.1f}%" if total.delta.sign else ""
+    first, last = (f"{to_datetime(instant):%Y-%m-%d %H:%M}" for instant in (result.rows.first, result.rows.last))
+    notes = [("provenance", _provenance(result)), *_notes(result)]
+    if demo := result.count(Flag.DEMO):
+        notes.append(("demo", f"{demo} rows are synthetic"))
+    lines = [
+        f"### Routing preview: {total.delta.text(signed=True)}{percent}{word}",
+        "",
+        f"{total.changed:,} of {total.rows:,} requests from {first} to {last} UTC would be routed differently.",
+        "",
+        "| Logged cost | Draft cost | Delta | Rows in the dollars |",
+        "|--:|--:|--:|--:|",
+        f"| {total.logged} | {'UNPRICED' if total.delta.unpriced else total.drafted} | {total.delta.text(signed=True)} | {total.priced:,} of {total.rows:,} |",
+        "",
+        "| Draft rule | Rows | Changed | Delta |",
+        "|---|--:|--:|--:|",
+        *(
+            f"| {_cell(rule)} | {t.rows:,} | {t.changed:,} | {t.delta.text(signed=True)} |"
+            for rule, t in rules[:_MARKDOWN_RULES]
+        ),
+        *([f"| and {len(rules) - _MARKDOWN_RULES} smaller rules | | | |"] if len(rules) > _MARKDOWN_RULES else []),
+        "",
+        *(f"- **{label}:** {_code(note)}" for label, note in notes),
+        *([f"- **changed examples:** {', '.join(map(_code, result.examples))}"] if result.examples else []),
+        "",
+        f"{BOUNDARY} Approximations: {', '.join(map(_code, result.approximations))}. Prices: {_code(result.stamp)}.",
+    ]
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,139 @@
+"""The bodies of the replay and validate calls."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from preview.replay import Flag
+from preview.result import BOUNDARY, Result, Tally
+from tokentriage_admin.pricing.wire import Bounds, IndexedThrough, Money, Provenance, Wire
+
+_BOUND = "RFC 3339, a date (UTC) or an age such as 24h. Empty or null is no bound."
+
+
+class ReplayRequest(Wire):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    policy_yaml: str
+    since: str | None = Field(None, description=_BOUND)
+    until: str | None = Field(None, description=_BOUND)
+    assume: dict[str, bool | int | float | str] | None = Field(None, description="Values for unrecorded inputs.")
+
+
+class ValidateRequest(Wire):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    yaml: str
+
+
+class ValidateResponse(Wire):
+    valid: bool
+    errors: list[str]
+    warnings: list[str]
+
+
+class Delta(Wire):
+    rows: int
+    changed: int
+    would_cost_delta: Money
+    would_cost_delta_usd: float = Field(description="0 when unpriced; prefer would_cost_delta.")
+    unsupported_rows: int
+    refused_rows: int
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Delta":
+        return Delta(
+            rows=tally.rows,
+            changed=tally.changed,
+            would_cost_delta=Money.of(tally.delta),
+            would_cost_delta_usd=tally.delta.usd or 0,
+            unsupported_rows=tally.unsupported,
+            refused_rows=tally.refused,
+        )
+
+
+class ByRule(Delta):
+    rule: str
+    coverage_known: bool = True
+    priced_rows: int
+    unpriced_rows: int
+    evaluated_rows: int
+    estimated_rows: int
+    excluded_rows: int
+
+
+class AssumedInput(Wire):
+    name: str
+    value: bool | int | float | str
+    rows: int
+
+
+class ReplayResponse(Delta):
+    kind: Literal["decision_cost_simulation"] = "decision_cost_simulation"
+    boundary: str = BOUNDARY
+    approximations: list[str]
+    logged_cost: Money
+    draft_cost: Money
+    price_drift: Money
+    by_rule: list[ByRule]
+    changed_examples: list[str]
+    rows_with_unavailable_inputs: int
+    unavailable_inputs: list[str]
+    pinned_rows: int
+    newly_refused_rows: int
+    newly_refused_spend: Money
+    reused_draw_rows: int
+    assumed_inputs: list[AssumedInput]
+    previewed_as_enforced: bool
+    skipped_lines: int
+    first_skipped_line: str
+    files: list[str]
+    warnings: list[str]
+    provenance: Provenance
+
+
+def replay_response(result: Result) -> ReplayResponse:
+    total, origin = result.total, result.origin
+    return ReplayResponse(
+        **dict(Delta.of(total)),
+        approximations=result.approximations,
+        logged_cost=Money.of(total.logged),
+        draft_cost=Money.of(total.drafted),
+        price_drift=Money.of(result.drift),
+        by_rule=[_by_rule(rule, tally) for rule, tally in result.by_rule.items()],
+        changed_examples=result.examples,
+        rows_with_unavailable_inputs=total.unavailable,
+        unavailable_inputs=result.unavailable_inputs,
+        pinned_rows=total.pinned,
+        newly_refused_rows=total.refused_changed,
+        newly_refused_spend=Money.of(result.refused_spend),
+        reused_draw_rows=result.count(Flag.REUSED_DRAW),
+        assumed_inputs=[AssumedInput(name=each.name, value=each.value, rows=each.rows) for each in result.assumed],
+        previewed_as_enforced=result.mode != "route",
+        skipped_lines=origin.skipped,
+        first_skipped_line=origin.first_skip,
+        files=origin.files,
+        warnings=result.warnings,
+        provenance=Provenance(
+            pricing_snapshots=[result.stamp],
+            rows=total.rows,
+            estimated_rows=total.estimated,
+            unpriced_rows=total.unpriced,
+            demo_rows=result.count(Flag.DEMO),
+            truncated=origin.dropped > 0,
+            indexed_through=IndexedThrough.of(*origin.through),
+            window=Bounds.of(result.rows.window),
+        ),
+    )
+
+
+def _by_rule(rule: str, tally: Tally) -> ByRule:
+    return ByRule(
+        **dict(Delta.of(tally)),
+        rule=rule,
+        priced_rows=tally.priced,
+        unpriced_rows=tally.unpriced,
+        evaluated_rows=tally.priced + tally.unpriced + tally.refused,
+        estimated_rows=tally.estimated,
+        excluded_rows=tally.pinned + tally.unavailable,
+    )

@@ -1,0 +1,1 @@
+"""A dashboard and command line over an LLM router's decision log."""

@@ -1,0 +1,49 @@
+"""The `tokentriage` command.
+
+Commands import what they need when they run: loading Django, DuckDB or Pydantic takes longer than many of them do.
+"""
+
+import signal
+import sys
+from typing import Any
+
+import click
+
+from tokentriage_admin.cli.demo import demo
+from tokentriage_admin.cli.policy import policy
+from tokentriage_admin.cli.ingest import ingest
+from tokentriage_admin.cli.server import recover_admin, serve
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.terminal import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except UserError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        for line in message.split("\n"):
+            click.echo(f"error: {printable(line)}", err=True)
+        ctx.exit(1)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[serve, policy, demo, ingest, recover_admin],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="\b\nExample:\n  tokentriage serve --demo",
+)
+@click.version_option(package_name="tokentriage-admin")
+def tokentriage() -> None:
+    """Explain an LLM router's decisions, and preview what a policy change would cost."""
+
+
+def main() -> None:
+    # Ending by an exception lets temporary folders be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    tokentriage()

@@ -1,0 +1,92 @@
+"""Options and helpers that several commands share."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tokentriage_admin.config import DEFAULT_LOG
+from tokentriage_admin.terminal import printable
+
+if TYPE_CHECKING:
+    from tokentriage_admin.policy.draft import Draft
+    from tokentriage_admin.pricing.catalog import Catalog
+
+
+class HomePath(click.Path):
+    """Also expands ~, which a shell leaves alone in --log=~/x and in a variable."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        return Path(value).expanduser()
+
+
+log_option = click.option(
+    "--log",
+    "logs",
+    type=HomePath(),
+    multiple=True,
+    default=[DEFAULT_LOG],
+    show_default=True,
+    envvar="TOKENTRIAGE_LOG",
+    help="A log file (with its rotations) or a folder of them. Repeatable.",
+)
+prices_option = click.option(
+    "--prices",
+    type=HomePath(),
+    envvar="TOKENTRIAGE_PRICES",
+    help="A price catalog in LiteLLM's format, in place of the bundled one.",
+)
+
+
+def config_option(required: bool = True, help: str = "The draft YAML.") -> Any:
+    return click.option("--config", type=HomePath(), required=required, help=help)
+
+
+def example(*commands: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  tokentriage {command}" for command in commands)
+
+
+def warn(message: object, label: str = "warning") -> None:
+    click.echo(f"{label}: {printable(str(message))}", err=True)
+
+
+def read_draft(path: Path, catalog: "Catalog") -> "Draft":
+    from tokentriage_admin.policy.document import decode
+    from tokentriage_admin.policy.draft import load_draft
+    from tokentriage_admin.policy.problems import MAX_BYTES, DraftError
+
+    with path.open("rb") as file:
+        source = decode(file.read(MAX_BYTES + 1))
+    try:
+        draft = load_draft(source, catalog)
+    except DraftError as error:
+        for warning in error.warnings:
+            warn(warning)
+        raise
+    for warning in draft.warnings:
+        warn(warning)
+    return draft
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes a percentage. The bar shows only on a terminal, and only for long work."""
+    with contextlib.ExitStack() as stack:
+        bars: list[Any] = []
+
+        def show(percent: int) -> None:
+            if not bars and percent < 50 and sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bars.append(stack.enter_context(Progress(console=Console(stderr=True), transient=True)))
+                bars[0].add_task(label)
+            for bar in bars:
+                bar.update(bar.task_ids[0], completed=percent)
+
+        yield show

@@ -1,0 +1,1 @@
+"""Synthetic traffic, decided by the real evaluator, and the example drafts that go with it."""

@@ -1,0 +1,13 @@
+"""The drafts that the dashboard offers with one click."""
+
+from pathlib import Path
+
+EXAMPLES = {
+    "current": "The current policy",
+    "saves": "A draft that saves money",
+    "costs-more": "A draft that costs more",
+}
+
+
+def example_source(name: str) -> str:
+    return (Path(__file__).with_name("drafts") / f"{name}.yaml").read_text()

@@ -1,0 +1,104 @@
+"""Turns chunks of a log into files of clean columns that an engine can load, on several cores when it pays."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from tokentriage_admin.ledger.columns import Columns, CompanionColumns, id_hash, to_columns
+from tokentriage_admin.ledger.files import Chunk
+from tokentriage_admin.ledger.lines import Companion, Decided, read_line
+
+T = TypeVar("T")
+
+SAMPLES = 20
+# Below this many bytes, starting workers takes longer than they save.
+PARALLEL_FROM = 32 * 2**20
+MAX_WORKERS = 4
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+@dataclass
+class Batch:
+    """What one chunk held. Lines are counted from the chunk's start."""
+
+    rows: int = 0
+    newest: int = 0
+    lines: int = 0
+    skipped: int = 0
+    samples: list[tuple[int, str]] = field(default_factory=list)
+    rows_file: Path | None = None
+    companions_file: Path | None = None
+
+    def entries(self, chunk: Chunk) -> Iterator[tuple[int, int, Decided | Companion]]:
+        """Each record with its line's offset and its place on that line. Counts the lines and what is skipped."""
+        if chunk.fault:
+            self.lines = chunk.data.count(b"\n")
+            if self.lines or not chunk.final:
+                self._skip(0, chunk.fault)
+            return
+        position = chunk.start
+        lines = chunk.data.split(b"\n")
+        self.lines = len(lines) - 1
+        for number, line in enumerate(lines):
+            for index, entry in enumerate(read_line(line) if line else ()):
+                if isinstance(entry, str):
+                    self._skip(number, entry)
+                else:
+                    yield position, index, entry
+            position += len(line) + 1
+
+    def _skip(self, line: int, cause: str) -> None:
+        self.skipped += 1
+        if len(self.samples) < SAMPLES:
+            self.samples.append((line, cause))
+
+    def discard(self) -> None:
+        for path in filter(None, (self.rows_file, self.companions_file)):
+            path.unlink(missing_ok=True)
+
+
+def write_records(records: list[Columns] | list[CompanionColumns], folder: Path) -> Path | None:
+    if not records:
+        return None
+    with tempfile.NamedTemporaryFile(dir=folder, suffix=".jsonl", delete=False) as file:
+        file.write(_encode_lines(records))
+    return Path(file.name)
+
+
+def to_batch(chunk: Chunk, source: int, folder: Path, keep_raw: bool) -> Batch:
+    batch = Batch()
+    rows, companions = [], []
+    for offset, index, entry in batch.entries(chunk):
+        position = offset + index
+        if isinstance(entry, Decided):
+            rows.append(to_columns(entry, source, position, keep_raw))
+        elif keep_raw:
+            companions.append(CompanionColumns(entry.req_id, id_hash(entry.req_id), source, position, entry.raw))
+    batch.rows, batch.newest = len(rows), max((row.ts for row in rows), default=0)
+    batch.rows_file, batch.companions_file = write_records(rows, folder), write_records(companions, folder)
+    return batch
+
+
+def map_chunks(work: Callable[[Chunk], T], chunks: Iterable[Chunk], size: int) -> Iterator[tuple[Chunk, T]]:
+    """Each chunk with its result, in order. `size` is roughly how many bytes there are."""
+    workers = min(os.cpu_count() or 1, MAX_WORKERS)
+    if size < PARALLEL_FROM or workers == 1:
+        yield from ((chunk, work(chunk)) for chunk in chunks)
+        return
+    from tokentriage_admin.ledger.workers import start_pool  # Most reads are small, and need not load it.
+
+    pending: deque[tuple[Chunk, Any]] = deque()
+    with start_pool(workers) as pool:
+        for chunk in chunks:
+            pending.append((chunk, pool.submit(work, chunk)))
+            if len(pending) > 3 * workers:
+                done, future = pending.popleft()
+                yield done, future.result()
+        yield from ((chunk, future.result()) for chunk, future in pending)

@@ -1,0 +1,255 @@
+"""The embedded engine: an index in DuckDB that mirrors the log's files."""
+
+import contextlib
+import logging
+import shutil
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import duckdb
+import msgspec
+
+from tokentriage_admin.errors import Unavailable, UserError
+from tokentriage_admin.ledger.columns import FORMAT, Columns, CompanionColumns
+from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record, column_types
+from tokentriage_admin.ledger.sources import Progress
+from tokentriage_admin.ledger.sql import Dialect, Sql
+
+logger = logging.getLogger(__name__)
+
+MEMORY_LIMIT = "900MB"
+
+_TYPES: dict[Any, str] = {
+    str: "VARCHAR",
+    int: "BIGINT",
+    float: "DOUBLE",
+    bool: "BOOLEAN",
+    list[str]: "VARCHAR[]",
+    list[int]: "BIGINT[]",
+    dict[str, str]: "MAP(VARCHAR, VARCHAR)",
+    dict[str, float]: "MAP(VARCHAR, DOUBLE)",
+    dict[str, float | None]: "MAP(VARCHAR, DOUBLE)",
+}
+_TABLES = {
+    table: {name: _TYPES[kind] for name, kind, _ in column_types(model)}
+    for table, model in (("decisions", Columns), ("companions", CompanionColumns))
+}
+_BROKEN = (duckdb.IOException, duckdb.FatalException, duckdb.SerializationException, duckdb.ConnectionException)
+
+
+class DuckDialect(Dialect):
+    def quote(self, text: str) -> Sql:
+        quoted = "'" + text.encode(errors="replace").decode().replace("'", "''") + "'"
+        return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+    def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql:
+        return f"CAST({value} AS {to})"
+
+    def divide(self, value: Sql, by: int) -> Sql:
+        return f"(({value}) // {by})"
+
+    def like(self, value: Sql, pattern: str) -> Sql:
+        # Without ESCAPE, DuckDB can turn a pattern into a faster prefix or substring search.
+        return f"{value} LIKE {self.quote(pattern)}" + (" ESCAPE '\\'" if "\\" in pattern else "")
+
+    def sha256_52_bits(self, text: Sql) -> Sql:
+        return f"CAST('0x' || left(sha256({text}), 13) AS BIGINT)"
+
+    def has_key(self, mapping: Sql, key: Sql) -> Sql:
+        return f"COALESCE(map_contains({mapping}, {key}), FALSE)"
+
+    def integers(self, start: Sql, stop: Sql) -> Sql:
+        return f"range({start}, {stop})"
+
+    def transform(self, items: Sql, name: str, body: Sql) -> Sql:
+        return f"list_transform({items}, lambda {name}: {body})"
+
+    def filter(self, items: Sql, name: str, test: Sql) -> Sql:
+        return f"list_filter({items}, lambda {name}: {test})"
+
+    def position(self, items: Sql, item: Sql) -> Sql:
+        return f"COALESCE(list_position({items}, {item}), 0)"
+
+    def fold(self, how: Literal["min", "sum"], items: Sql) -> Sql:
+        return f"list_{how}({items})"
+
+    def running_sum(self, items: Sql) -> Sql:
+        return f"list_transform({items}, lambda _item, _upto: list_sum({items}[1:_upto]))"
+
+    def oldest_ids(self, count: int, where: Sql) -> Sql:
+        return f"min(row(ts, req_id), {count}) FILTER (WHERE {where})"
+
+
+class DuckEngine(Engine):
+    """In memory, or in `file`. Everything else that it writes goes into `scratch`, which it removes."""
+
+    dialect = DuckDialect()
+
+    def __init__(self, scratch: Path, file: Path | None = None) -> None:
+        self.scratch, self._file = scratch, file
+        self._failure: duckdb.Error | None = None
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        shutil.rmtree(scratch, ignore_errors=True)
+        with contextlib.suppress(Unavailable, OSError):  # The follower's next mend() tries again, and reports it.
+            self.mend()
+
+    def mend(self) -> bool:
+        gone = self._file is not None and not self._file.exists()
+        self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._connection and not self._failure and not gone:
+            return False
+        self._disconnect()
+        if gone or (self._failure and _is_damage(self._failure)):
+            self._delete()
+        self._failure = None
+        try:
+            self._open()
+        except duckdb.Error as error:
+            self._disconnect()
+            if not _is_damage(error):
+                raise Unavailable(f"the index cannot be opened: {error}") from error
+            logger.warning("The index is damaged or of another format, and is being rebuilt.")
+            self._delete()
+            self._open()
+        return True
+
+    def _open(self) -> None:
+        settings: dict[str, Any] = {
+            "temp_directory": str(self.scratch / "spill"),
+            "memory_limit": MEMORY_LIMIT,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "storage_compatibility_version": "latest",
+        }
+        connection = duckdb.connect(self._file or ":memory:", config=settings)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(connection.close)
+            if not connection.execute("SELECT 1 FROM duckdb_tables() LIMIT 1").fetchall():
+                connection.execute(_schema())
+            connection.execute(f"FROM state_{FORMAT}")
+            on_failure.pop_all()
+        self._connection = connection
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+
+    def _delete(self) -> None:
+        for path in self._file.parent.glob(f"{self._file.name}*") if self._file else ():
+            path.unlink()
+
+    def close(self) -> None:
+        self._disconnect()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        connection = self._connection
+        if connection is None:
+            raise Unavailable("the index is being reopened")
+        try:
+            with connection.cursor() as cursor:
+                yield cursor
+        except duckdb.InterruptException as error:
+            raise UserError(TOO_SLOW) from error
+        except duckdb.OutOfMemoryException as error:
+            raise UserError(TOO_LARGE) from error
+        except (*_BROKEN, duckdb.TransactionException) as error:
+            if connection is self._connection:
+                self._failure = self._failure or error
+            raise Unavailable(f"the index failed and is being recovered: {error}") from error
+
+    def _execute(self, cursor: duckdb.DuckDBPyConnection, sql: Sql) -> duckdb.DuckDBPyConnection:
+        if self.deadline is None:
+            return cursor.execute(sql)
+        timer = threading.Timer(self.deadline, cursor.interrupt)
+        timer.daemon = True
+        timer.start()
+        try:
+            return cursor.execute(sql)
+        finally:
+            timer.cancel()
+
+    def query(self, sql: Sql) -> list[Record]:
+        with self._cursor() as cursor:
+            return self._execute(cursor, sql).fetchall()
+
+    def stream(self, sql: Sql) -> Iterator[list[Record]]:
+        with self._cursor() as cursor:
+            self._execute(cursor, sql)
+            while records := cursor.fetchmany(4096):
+                yield records
+
+    def progress(self) -> dict[str, Progress]:
+        stored = self.query(f"SELECT follower, progress FROM state_{FORMAT}")
+        return {name: msgspec.json.decode(state, type=Progress) for name, state in stored}
+
+    def commit(self, follower: str, before: Progress, after: Progress, load: Load | None) -> None:
+        order = [source.id for source in after.sources]
+        dropped = [source.id for source in before.sources if source.id not in order]
+        removals = [f"source IN ({', '.join(map(str, dropped))})"] if dropped else []
+        loaded = f"source = {load.source} AND position >= {load.start}" if load else "FALSE"
+        if load and load.replaces:
+            removals.append(loaded)
+        with self._cursor() as cursor:
+            cursor.begin()
+            removed = 0
+            for table, removal in ((table, removal) for table in _TABLES for removal in removals):
+                removed += cursor.execute(f"DELETE FROM {table} WHERE {removal}").fetchall()[0][0]
+            for table, files in load.files().items() if load else ():
+                if files:
+                    cursor.execute(self._insert(table, files, after.updated))
+            # While the index is not whole nothing is totalled, so ids are settled once, at the end.
+            if after.whole and not before.whole:
+                _settle(cursor, order, "TRUE")
+            elif after.whole:
+                if removed or order != [source.id for source in before.sources]:
+                    _settle(cursor, order, "id_hash IN (SELECT id_hash FROM decisions WHERE NOT stands)")
+                if load and load.files()["decisions"]:
+                    _settle(cursor, order, f"id_hash IN (SELECT id_hash FROM decisions WHERE {loaded})")
+            name, state = map(self.dialect.quote, (follower, msgspec.json.encode(after).decode()))
+            cursor.execute(f"DELETE FROM state_{FORMAT}; INSERT INTO state_{FORMAT} VALUES ({name}, {state})")
+            cursor.commit()
+
+    def _insert(self, table: str, files: list[Path], arrived: int) -> Sql:
+        columns = ", ".join(f"'{name}': '{kind}'" for name, kind in _TABLES[table].items())
+        return (
+            f"INSERT INTO {table} BY NAME SELECT *, {arrived} AS arrived "
+            f"FROM read_json({self.dialect.array(map(str, files))}, columns = {{{columns}}}, "
+            f"format = 'newline_delimited', hive_partitioning = false, "
+            f"maximum_object_size = {max(path.stat().st_size for path in files) + 1})"
+        )
+
+
+def _schema() -> Sql:
+    decisions, companions = (", ".join(f'"{n}" {kind}' for n, kind in table.items()) for table in _TABLES.values())
+    return f"""
+        BEGIN;
+        CREATE TABLE decisions ({decisions}, arrived BIGINT, stands BOOLEAN DEFAULT TRUE);
+        CREATE TABLE companions ({companions}, arrived BIGINT);
+        CREATE TABLE state_{FORMAT} (follower VARCHAR, progress VARCHAR);
+        CREATE VIEW ledger AS FROM decisions WHERE stands;
+        COMMIT"""
+
+
+def _settle(cursor: duckdb.DuckDBPyConnection, order: list[int], suspects: Sql) -> None:
+    """Of the rows with one id, let only the latest stand; on a tie, the one written last."""
+    contested = cursor.execute(
+        f"CREATE OR REPLACE TEMP TABLE contested AS SELECT id_hash FROM decisions WHERE {suspects} "
+        "GROUP BY id_hash HAVING count(*) > 1 OR NOT bool_and(stands)"
+    ).fetchall()[0][0]
+    if contested:
+        cursor.execute(f"""
+            UPDATE decisions SET stands = NOT stands WHERE rowid IN (
+                SELECT rowid FROM decisions WHERE id_hash IN (FROM contested)
+                QUALIFY stands <> (1 = row_number() OVER (
+                    PARTITION BY req_id ORDER BY ts DESC, list_position({order}, source) DESC, position DESC)))""")
+
+
+def _is_damage(error: duckdb.Error) -> bool:
+    """Anything but the failures that say nothing against the file itself."""
+    passing = ("no space left", "quota", "too large", "could not set lock", "permission denied", "out of memory")
+    return not any(sign in str(error).lower() for sign in passing)

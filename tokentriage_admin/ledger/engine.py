@@ -1,0 +1,80 @@
+"""The one interface behind which rows are stored and queried."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, get_args
+
+import msgspec
+
+from tokentriage_admin.ledger.batches import Batch
+from tokentriage_admin.ledger.sources import Progress
+from tokentriage_admin.ledger.sql import Dialect, Sql
+
+Record = tuple[Any, ...]
+
+QUERY_SECONDS = 120.0
+TOO_SLOW = "the query ran past its deadline; narrow the time window or simplify the draft"
+TOO_LARGE = "the query needs more memory than it may have; narrow the time window or simplify the draft"
+
+
+@dataclass
+class Load:
+    """Batches of one source, from `start` on."""
+
+    source: int
+    start: int
+    # An unfinished last line may have left rows from `start` on, which these replace.
+    replaces: bool = False
+    batches: list[Batch] = field(default_factory=list)
+
+    def files(self) -> dict[str, list[Path]]:
+        return {
+            "decisions": [batch.rows_file for batch in self.batches if batch.rows_file],
+            "companions": [batch.companions_file for batch in self.batches if batch.companions_file],
+        }
+
+
+class Engine(ABC):
+    """Queries see two tables: `ledger`, which has the one standing row for each id, and `companions`.
+
+    Beside their own columns, both have `arrived`: the time of the commit that brought the row.
+    """
+
+    dialect: Dialect
+    # A private folder for batches on their way in.
+    scratch: Path
+    # How long a query may run; None for as long as it takes.
+    deadline: float | None = None
+
+    @abstractmethod
+    def query(self, sql: Sql) -> list[Record]: ...
+
+    @abstractmethod
+    def stream(self, sql: Sql) -> Iterator[list[Record]]:
+        """A large result, a part at a time."""
+
+    @abstractmethod
+    def progress(self) -> dict[str, Progress]:
+        """What each follower last committed, by its name."""
+
+    @abstractmethod
+    def commit(self, follower: str, before: Progress, after: Progress, load: Load | None) -> None:
+        """Store rows and the progress that covers them, so that no failure loses or doubles a row."""
+
+    @abstractmethod
+    def mend(self) -> bool:
+        """Recover from a failure, if there was one. True if stored progress must be read again."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def column_types(model: type[msgspec.Struct]) -> Iterator[tuple[str, Any, bool]]:
+    """Each column's name, its Python type, and whether it may be null."""
+    for column in msgspec.structs.fields(model):
+        nullable = isinstance(column.type, UnionType)
+        [kind] = set(get_args(column.type)) - {NoneType} if nullable else [column.type]
+        yield column.name, kind, nullable

@@ -1,0 +1,65 @@
+"""Decoding in which a member of the wrong type costs that member and nothing else."""
+
+import json
+import re
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+T = TypeVar("T", bound=Struct)
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def load_json(text: str) -> Any:
+    """Takes what some writers emit and strict JSON forbids: NaN, 1e999 and halves of surrogate pairs."""
+    value = json.loads(text)
+    if _SURROGATE.search(text):
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
+
+
+def convert(document: dict[str, Any], model: type[T]) -> tuple[T, tuple[str, ...]]:
+    """The document as `model`, and the paths of the members that did not fit."""
+    dropped: list[str] = []
+    return msgspec.convert(_fit(document, model, "", dropped), model), tuple(dropped)
+
+
+@cache
+def _members(model: type[Struct]) -> dict[str, Any]:
+    return {member.encode_name: member.type for member in msgspec.structs.fields(model)}
+
+
+def _fit(value: Any, wanted: Any, path: str, dropped: list[str]) -> Any:
+    """The value without the parts that do not fit `wanted`, or None if it cannot fit at all."""
+    if value is None or _fits(value, wanted):
+        return value
+    if isinstance(value, float) and value.is_integer() and _fits(int(value), wanted):
+        return int(value)
+    for option in get_args(wanted) if get_origin(wanted) in (Union, UnionType) else [wanted]:
+        container = get_origin(option)
+        if isinstance(value, list) and container is list:
+            items = (_fit(item, get_args(option)[0], path, dropped) for item in value)
+            return [item for item in items if item is not None]
+        if isinstance(value, dict) and container is dict:
+            return _fit_members(value, dict.fromkeys(value, get_args(option)[1]), path, dropped)
+        if isinstance(value, dict) and isinstance(option, type) and issubclass(option, Struct):
+            return _fit_members(value, _members(option), path, dropped)
+    dropped.append(path.lstrip("."))
+    return None
+
+
+def _fit_members(value: dict[str, Any], types: dict[str, Any], path: str, dropped: list[str]) -> dict[str, Any]:
+    fitted = ((name, _fit(value.get(name), wanted, f"{path}.{name}", dropped)) for name, wanted in types.items())
+    return {name: member for name, member in fitted if member is not None}
+
+
+def _fits(value: Any, wanted: Any) -> bool:
+    try:
+        msgspec.convert(value, wanted)
+    except (msgspec.ValidationError, OverflowError):
+        return False
+    return True

@@ -1,0 +1,134 @@
+"""What one line of a log holds: decision rows, companions, or a reason to skip it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tokentriage_admin.ledger import lenient, litellm
+from tokentriage_admin.ledger.row import Row
+from tokentriage_admin.ledger.times import LATEST, parse_instant
+
+MAX_LINE = 16 * 2**20
+TOO_LONG = "longer than 16 MiB"
+
+_PADDING = "\ufeff\0 \t\r"
+_OBJECT_START = re.compile(r'\{\s*"')
+_SALVAGE_BUDGET = 2 * MAX_LINE
+
+_decode_row = msgspec.json.Decoder(Row).decode
+_decode_prefix = json.JSONDecoder().raw_decode
+
+
+class Decided(NamedTuple):
+    row: Row
+    ts: int
+    raw: str
+
+
+class Companion(NamedTuple):
+    req_id: str
+    raw: str
+
+
+# A string says why something was skipped.
+Entry = Decided | Companion | str
+
+
+def read_line(line: bytes) -> list[Entry]:
+    if len(line) > MAX_LINE and len(line.strip(b"\0\r")) > MAX_LINE:
+        return [TOO_LONG]
+    try:
+        text = line.decode()
+    except UnicodeDecodeError:
+        return list(_salvage(line.decode(errors="surrogateescape")))
+    return read_text(text)
+
+
+def read_text(text: str) -> list[Entry]:
+    try:
+        row = _decode_row(text)
+        if not row.kind:
+            return [_dated(row, text)]
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    text = text.strip(_PADDING)
+    try:
+        document = lenient.load_json(text)
+        if isinstance(document, dict):
+            return [_classify(document, text)]
+    except (ValueError, RecursionError):
+        pass
+    return list(_salvage(text))
+
+
+def stored_row(raw: str) -> Decided:
+    """A row again from the JSON that was kept of it."""
+    [entry] = read_text(raw)
+    assert isinstance(entry, Decided)
+    return entry
+
+
+def _dated(row: Row, raw: str) -> Decided | str:
+    try:
+        ts = parse_instant(row.ts)
+    except ValueError:
+        return "its ts is not an RFC 3339 time with an offset"
+    return Decided(row, ts, raw) if 0 <= ts < LATEST else "its ts is outside the years 1970 to 2262"
+
+
+def _classify(document: dict[str, Any], raw: str) -> Entry:
+    if litellm.is_payload(document):
+        document = litellm.to_row(document)
+        raw = msgspec.json.encode(document).decode()
+    req_id, kind = document.get("req_id"), document.get("kind")
+    if not req_id or not isinstance(req_id, str):
+        return "it has no req_id"
+    if kind and isinstance(kind, str):
+        return Companion(req_id, raw)
+    if not isinstance(document.get("ts"), str):
+        return "it has no ts"
+    if not isinstance(document.get("decision"), dict):
+        return "it has no decision"
+    row, row.dropped = lenient.convert(document, Row)
+    return _dated(row, raw)
+
+
+def _salvage(text: str) -> Iterator[Entry]:
+    """The whole records on a line that is not one object: a torn write runs straight into the next record."""
+    rest, taken, position, budget = [], 0, 0, _SALVAGE_BUDGET
+    while budget > 0 and (start := _OBJECT_START.search(text, position)):
+        position = start.end()
+        try:
+            end = _decode_prefix(text, start.start())[1]
+            raw = text[start.start() : end].encode().decode()  # Fails on bytes that were not UTF-8.
+            entry = _classify(lenient.load_json(raw), raw)
+        except (ValueError, RecursionError):
+            budget -= len(text)
+            continue
+        position = end
+        if not isinstance(entry, str):
+            yield entry
+            rest.append(text[taken : start.start()])
+            taken = end
+    # What is left of a JSON array of rows is only punctuation.
+    if "".join([*rest, text[taken:]]).strip(_PADDING + "[],"):
+        yield _cause(text)
+
+
+def _cause(text: str) -> str:
+    if text.startswith("PK\x03\x04"):
+        return "it is a spreadsheet or a zip file, not JSON lines"
+    if text.startswith("\udcff\udcfe") or text[:40].count("\0") > 10:
+        return "it is UTF-16 or binary; save the log as UTF-8"
+    if re.search("[\udc80-\udcff]", text):
+        return "it is not UTF-8"
+    if text == "{":
+        return "it is pretty-printed JSON; a log has one whole object on each line"
+    if text.startswith(("{", "[")):
+        return "it is torn, or not valid JSON"
+    if re.search(r"[,;\t].*[,;\t]", text[:500]):
+        return "it is not JSON; it looks like CSV"
+    return "it is not a JSON object"

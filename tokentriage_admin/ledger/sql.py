@@ -1,0 +1,173 @@
+"""Building SQL that DuckDB and ClickHouse both run. Users' text enters it only through `Dialect.literal`."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from tokentriage_admin.ledger.columns import Columns
+
+Sql = str
+Scalar = str | int | float | bool | None
+
+_NAME = re.compile(r"[a-z_][a-z0-9_]*")
+_TABLE_COLUMNS = frozenset([*Columns.__struct_fields__, "arrived"])
+
+
+class Dialect(ABC):
+    """The forms in which the engines differ. Lists count from 1."""
+
+    def literal(self, value: Scalar) -> Sql:
+        if isinstance(value, str):
+            return self.quote(value)
+        if value is None or isinstance(value, bool):
+            return {None: "NULL", True: "TRUE", False: "FALSE"}[value]
+        if isinstance(value, int) and abs(value) < 2**63:
+            return str(value)
+        # With an exponent, a number is a double rather than a decimal.
+        text = repr(float(value))
+        return text if "e" in text else f"{text}e0"
+
+    def array(self, values: Iterable[Scalar]) -> Sql:
+        return f"[{', '.join(map(self.literal, values))}]"
+
+    def lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
+        """values[index], where the index counts from 0 and is in range."""
+        if len(set(values)) == 1:
+            return self.literal(values[0])
+        return f"{self.array(values)}[{index} + 1]"
+
+    def among(self, value: Sql, choices: Sequence[Scalar]) -> Sql:
+        return f"{value} IN ({', '.join(map(self.literal, choices))})"
+
+    def wide(self, value: Sql) -> Sql:
+        """An integer in the form whose sum cannot overflow."""
+        return value
+
+    def first(self, integers: Sql) -> Sql:
+        """A list's first item, or 0 if it is empty."""
+        return f"COALESCE({integers}[1], 0)"
+
+    @abstractmethod
+    def quote(self, text: str) -> Sql: ...
+
+    @abstractmethod
+    def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql: ...
+
+    @abstractmethod
+    def divide(self, value: Sql, by: int) -> Sql:
+        """Whole division of a number that is not negative."""
+
+    @abstractmethod
+    def like(self, value: Sql, pattern: str) -> Sql:
+        """LIKE, with the backslash as its escape."""
+
+    @abstractmethod
+    def sha256_52_bits(self, text: Sql) -> Sql: ...
+
+    @abstractmethod
+    def has_key(self, mapping: Sql, key: Sql) -> Sql: ...
+
+    @abstractmethod
+    def integers(self, start: Sql, stop: Sql) -> Sql:
+        """The list from start up to, but without, stop."""
+
+    @abstractmethod
+    def transform(self, items: Sql, name: str, body: Sql) -> Sql: ...
+
+    @abstractmethod
+    def filter(self, items: Sql, name: str, test: Sql) -> Sql: ...
+
+    @abstractmethod
+    def position(self, items: Sql, item: Sql) -> Sql:
+        """Where the item first stands in the list, or 0."""
+
+    @abstractmethod
+    def fold(self, how: Literal["min", "sum"], items: Sql) -> Sql: ...
+
+    @abstractmethod
+    def running_sum(self, items: Sql) -> Sql: ...
+
+    @abstractmethod
+    def oldest_ids(self, count: int, where: Sql) -> Sql:
+        """An aggregate: the list of the least (ts, req_id) pairs."""
+
+
+def case(branches: Iterable[tuple[Sql, Sql | int]], otherwise: Sql | int = "NULL") -> Sql:
+    whens = " ".join(f"WHEN {test} THEN {result}" for test, result in branches)
+    return f"CASE {whens} ELSE {otherwise} END" if whens else str(otherwise)
+
+
+def coalesce(values: Sequence[Sql]) -> Sql:
+    return values[0] if len(values) == 1 else f"COALESCE({', '.join(values)})"
+
+
+def any_of(tests: Iterable[Sql]) -> Sql:
+    return _balanced("OR", list(tests) or ["FALSE"])
+
+
+def all_of(tests: Iterable[Sql]) -> Sql:
+    return _balanced("AND", list(tests) or ["TRUE"])
+
+
+def _balanced(operator: str, tests: list[Sql]) -> Sql:
+    """Engines limit how deep an expression goes, and a long chain is a deep one."""
+    if len(tests) > 32:
+        half = len(tests) // 2
+        tests = [_balanced(operator, tests[:half]), _balanced(operator, tests[half:])]
+    return "(" + f" {operator} ".join(tests) + ")"
+
+
+class Relation:
+    """The ledger's rows with named, derived columns.
+
+    A column that uses another stands in a subquery above it, because aliases chained in one SELECT plan in
+    exponential time. Only the columns that a query needs are computed and carried.
+    """
+
+    def __init__(self, dialect: Dialect, where: Sql = "TRUE") -> None:
+        self.dialect, self._where = dialect, where
+        self._row: Columns | None = None
+        self._definitions: dict[str, Sql] = {}
+        self._uses: dict[str, set[str]] = {}
+        self._levels: dict[str, int] = dict.fromkeys(_TABLE_COLUMNS, 0)
+
+    @classmethod
+    def of_row(cls, dialect: Dialect, row: Columns) -> "Relation":
+        """A row that is already at hand, in place of the table. Only its scalar columns can be used."""
+        relation = cls(dialect)
+        relation._row = row
+        return relation
+
+    def define(self, name: str, value: Sql) -> Sql:
+        assert name not in self._levels, name
+        self._definitions[name], self._uses[name] = value, self._names_in(value)
+        self._levels[name] = 1 + max((self._levels[used] for used in self._uses[name]), default=0)
+        return name
+
+    def select(self, outputs: Iterable[Sql], clauses: Sql = "") -> Sql:
+        """SELECT outputs FROM this relation, then the clauses."""
+        columns = ", ".join(outputs)
+        needed = self._names_in(f"{columns} {clauses}")
+        layers = []
+        for level in range(max((self._levels[name] for name in needed), default=0), 0, -1):
+            new = {name for name in needed if self._levels[name] == level}
+            layers.append([f"{self._definitions[name]} AS {name}" if name in new else name for name in sorted(needed)])
+            needed = (needed - new).union(*(self._uses[name] for name in new))
+        source = f"({self._base(sorted(needed | {'ts'}))})"
+        for layer in reversed(layers):
+            source = f"(SELECT {', '.join(layer)} FROM {source})"
+        return f"SELECT {columns} FROM {source} {clauses}"
+
+    def _base(self, names: list[str]) -> Sql:
+        if self._row is None:
+            return f"SELECT {', '.join(names)} FROM ledger WHERE {self._where}"
+        values = {name: getattr(self._row, name) for name in names}
+        typed = (
+            self.dialect.cast(str(v), "int64") if type(v) is int else self.dialect.literal(v) for v in values.values()
+        )
+        return "SELECT " + ", ".join(f"{value} AS {name}" for name, value in zip(names, typed, strict=True))
+
+    def _names_in(self, sql: Sql) -> set[str]:
+        # A word inside a string may be taken for a name, which costs a column and changes no result.
+        return set(_NAME.findall(sql)) & self._levels.keys()

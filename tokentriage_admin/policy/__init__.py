@@ -1,0 +1,1 @@
+"""Drafts: their schema, their conditions, and the evaluator that compiles them to SQL."""

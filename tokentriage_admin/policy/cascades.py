@@ -1,0 +1,57 @@
+"""Which of a draft cascade's stages a row would try, going by the stages that it recorded."""
+
+from typing import NamedTuple
+
+from tokentriage_admin.ledger.columns import ACCEPTED, REJECTED, SEP, UNKNOWN
+from tokentriage_admin.ledger.sql import Sql, case
+from tokentriage_admin.policy.assumptions import Gap
+from tokentriage_admin.policy.context import Context
+from tokentriage_admin.policy.plan import Leaf
+
+# The stage's number, inside a formula.
+EACH = "_stage"
+
+
+class Attempts(NamedTuple):
+    """Columns, all 0 or empty for a row that does not cascade."""
+
+    stages: Sql
+    count: Sql
+    target: Sql
+    # The node that the row stops at, if it did not record whether a stage was accepted.
+    stop: Sql
+
+
+def stage_target(context: Context, stage: Sql = EACH) -> Sql:
+    return context.dialect.lookup(stage, [each.target for each in context.plan.stages])
+
+
+def recorded_place(context: Context, stage: Sql = EACH) -> Sql:
+    """The place among the row's stages of the one with this stage's id, tier and model, or 0."""
+    targets = context.plan.targets
+    keys = [f"{s.id}{SEP}{targets[s.target].tier}{SEP}{targets[s.target].model}" for s in context.plan.stages]
+    return context.dialect.position("stage_keys", context.dialect.lookup(stage, keys))
+
+
+def define_attempts(context: Context, at: Sql) -> Attempts:
+    dialect, plan, define = context.dialect, context.plan, context.relation.define
+    cascades = {node: node.stages for node in plan.nodes if isinstance(node, Leaf) and node.stages}
+    planned = define("planned_stages", context.ranges(at, cascades))  # type: ignore[arg-type]
+    stops = [stage.stop.number if stage.stop else 0 for stage in plan.stages]
+    place = recorded_place(context)
+    recorded = case([(f"{place} > 0", f"stage_verdicts[{place}]")], UNKNOWN)
+    ways: list[tuple[Sql, Sql | int]] = [(f"{dialect.lookup(EACH, stops)} = 0", ACCEPTED)]
+    rates = [float(context.assumed.get(Gap.of_stage(stage.id), -1)) for stage in plan.stages]
+    if max(rates) >= 0:
+        rate = dialect.lookup(EACH, rates)
+        draw = context.draw(dialect.lookup(EACH, [f"cascade.{stage.id}" for stage in plan.stages]), "req_id")
+        ways.append((f"{rate} >= 0 AND {recorded} = {UNKNOWN}", case([(f"{draw} < {rate}", ACCEPTED)], REJECTED)))
+    verdicts = define("planned_verdicts", dialect.transform(planned, EACH, case(ways, recorded)))
+    count = define("attempts", dialect.position(dialect.transform(verdicts, "_verdict", "abs(_verdict)"), "1"))
+    last = define("last_stage", case([(f"{count} > 0", f"{planned}[{count}]")], 0))
+    return Attempts(
+        stages=define("tried_stages", dialect.integers(f"{last} + 1 - {count}", f"{last} + 1")),
+        count=count,
+        target=stage_target(context, last),
+        stop=case([(f"{verdicts}[{count}] = {UNKNOWN}", dialect.lookup(last, stops))], 0),
+    )

@@ -1,0 +1,62 @@
+"""What the parts of the evaluator share: the relation being built, the plan, and the values of inputs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tokentriage_admin.ledger.sql import Dialect, Relation, Sql, any_of, case
+from tokentriage_admin.policy.assumptions import Gap
+from tokentriage_admin.policy.formulas import Formulas, Value, row_value
+from tokentriage_admin.policy.plan import Node, Plan, Target
+from tokentriage_admin.policy.syntax import Scalar
+
+
+@dataclass
+class Context:
+    relation: Relation
+    plan: Plan
+    assumed: Mapping[Gap, Scalar]
+    _values: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.relation.dialect
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        return Formulas(self.dialect, self.plan.policy.params, self.value)
+
+    def value(self, name: str) -> Value:
+        if name not in self._values:
+            self._values[name] = row_value(self.dialect, name, self.assumed)
+        return self._values[name]
+
+    def by_node(self, at: Sql, values: Mapping[Node, Scalar], otherwise: Scalar) -> Sql:
+        """A constant that depends on the node whose number is in `at`."""
+        values = {node: value for node, value in values.items() if value != otherwise}
+        if len(values) <= 3:
+            literal = self.dialect.literal
+            return case(
+                ((f"{at} = {node.number}", literal(value)) for node, value in values.items()), literal(otherwise)
+            )
+        last = max(node.number for node in values)
+        table = [values.get(node, otherwise) for node in self.plan.nodes[: last + 1]]
+        return self.dialect.lookup(f"least({at}, {last + 1})", [*table, otherwise])
+
+    def at_any(self, at: Sql, nodes: Sequence[Node]) -> Sql:
+        if len(nodes) <= 3:
+            return any_of(f"{at} = {node.number}" for node in nodes)
+        return f"({self.by_node(at, dict.fromkeys(nodes, 1), 0)} = 1)"
+
+    def by_target(self, target: Sql, value: Callable[[Target], Scalar]) -> Sql:
+        return self.dialect.lookup(target, [value(each) for each in self.plan.targets])
+
+    def ranges(self, at: Sql, ranges: Mapping[Node, range]) -> Sql:
+        """The list of numbers that belongs to the node; empty for any other node."""
+        starts, stops = ({node: getattr(r, end) for node, r in ranges.items()} for end in ("start", "stop"))
+        return self.dialect.integers(self.by_node(at, starts, 0), self.by_node(at, stops, 0))
+
+    def draw(self, identity: Sql, key: Sql) -> Sql:
+        """A number from 0 up to 1 that follows from the seed, a node's identity and a key."""
+        text = f"{self.dialect.quote(f'{self.plan.policy.seed}|')} || {identity} || '|' || {key}"
+        return f"({self.dialect.cast(self.dialect.sha256_52_bits(text), 'double')} / {2**52})"

@@ -1,0 +1,129 @@
+"""Reads a draft, and writes its normalised form."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tokentriage_admin.policy.document import Document, Section
+from tokentriage_admin.policy.problems import DraftError, Problem, quoted
+from tokentriage_admin.policy.review import Review
+from tokentriage_admin.policy.schema import BRANCH, Config, Tier
+from tokentriage_admin.pricing.catalog import Catalog, Listing
+from tokentriage_admin.pricing.price import own_price
+
+_MESSAGES = {
+    "missing": "this is required",
+    "model_type": "this must be a mapping of keys to values",
+    "dict_type": "this must be a mapping of keys to values",
+    "list_type": "this must be a list",
+    "string_type": "this must be a name",
+    "string_too_short": "this cannot be empty",
+    "too_short": "this cannot be empty",
+    "float_parsing": "this must be a number, such as 2.5, with no unit or comma",
+    "float_type": "this must be a number",
+    "int_parsing": "this must be a whole number",
+    "int_type": "this must be a whole number",
+}
+
+
+@dataclass(frozen=True)
+class Draft:
+    config: Config
+    warnings: list[Problem]
+    left_out: list[str]
+
+    def provider_of(self, upstream: str) -> str:
+        return self._providers.get(upstream, upstream)
+
+    @cached_property
+    def _providers(self) -> dict[str, str]:
+        return {upstream.name: upstream.provider or upstream.name for upstream in self.config.upstreams}
+
+    def listing(self, tier: Tier, catalog: Catalog) -> Listing:
+        listing = catalog.find(self.provider_of(tier.upstream), tier.model)
+        if tier.price is None:
+            return listing
+        return listing._replace(price=own_price(tier.price.model_dump(exclude_none=True), listing.price))
+
+    @cached_property
+    def _normal(self) -> dict[str, Any]:
+        data = self.config.model_dump(mode="json", by_alias=True, exclude_none=True)
+        data["upstreams"] = [{"name": name, "provider": self._providers[name]} for name in sorted(self._providers)]
+        policy = data["policy"]
+        data["pools"], policy["params"] = dict(sorted(data["pools"].items())), dict(sorted(policy["params"].items()))
+        if policy.get("default") == {"to": policy["default_tier"]}:
+            del policy["default"]
+        return data
+
+    @cached_property
+    def normalised(self) -> str:
+        """The routing part with its defaults filled in. It holds no comment and nothing that was ignored."""
+        return yaml.dump(self._normal, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)
+
+    @cached_property
+    def rev(self) -> str:
+        return hashlib.sha256(self.normalised.encode()).hexdigest()[:7]
+
+
+class _Dumper(yaml.CSafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # YAML would leave 1e5 bare, and a bare param that looks like a number is read as one.
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", data, "'" if re.match(r"[-+.]?\d|(?i:true|false)$", data) else None
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def load_draft(source: str, catalog: Catalog, check_size: bool = True) -> Draft:
+    """Raises DraftError with every error in the draft."""
+    document = Document(source, check_size)
+    sections = document.sections()
+    data = Section({key: document.data(node, key.path) for key, node in sections.items() if key in Config.model_fields})
+    data.path = ()
+    review = Review(document, data)  # type: ignore[arg-type]
+    left_out = [key for key in sections if key not in data]
+    for key in left_out:
+        review.warn(key.path, f"this section is ignored{review.suggest(key, Config.model_fields)}")
+    try:
+        config = Config.model_validate(data, context=review)
+    except ValidationError as failure:
+        for error in failure.errors(include_url=False):
+            path = tuple(part for part in error["loc"] if part != "[key]" and not str(part).startswith(BRANCH))
+            review.error(path, _message(error, review))
+    if review.errors:
+        raise DraftError(review.errors, review.warnings)
+    draft = Draft(config, review.warnings, [str(key) for key in left_out])
+    for index, tier in enumerate(config.tiers):
+        if draft.listing(tier, catalog).price is None:
+            review.warn(
+                ("tiers", index, "model"),
+                f"tier {quoted(tier.name)} has no price, since the catalog has none for {quoted(tier.model)}; "
+                "rows that move to it are unpriced unless you give the tier a price",
+            )
+    return draft
+
+
+def _message(error: ErrorDetails, review: Review) -> str:
+    if error["type"] == "literal_error":
+        choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", " ").lower())
+        given = error["input"] if isinstance(error["input"], str) else "this"
+        return f"{quoted(given)} is not one of {', '.join(choices)}{review.suggest(given, choices)}"
+    return _MESSAGES.get(error["type"]) or re.sub(
+        r"^(Input|String) should", "this must", error["msg"].removeprefix("Value error, ")
+    )
+
+
+def json_schema() -> str:
+    return (
+        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}, indent=1)
+        + "\n"
+    )

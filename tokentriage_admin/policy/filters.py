@@ -1,0 +1,25 @@
+"""A condition as a filter over logged rows."""
+
+from functools import partial
+
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.sql import Relation, Sql
+from tokentriage_admin.policy import syntax
+from tokentriage_admin.policy.formulas import Formulas, row_value
+from tokentriage_admin.policy.typecheck import Scope
+from tokentriage_admin.pricing.catalog import Catalog
+from tokentriage_admin.pricing.cost import define_tokens, logged_models
+
+
+def compile_filter(text: str, ledger: Ledger, relation: Relation, catalog: Catalog) -> Sql:
+    """A test on `relation`, which gains the columns that it needs. An unrecorded input is as good as absent."""
+    try:
+        condition = syntax.parse(text)
+        for error in Scope({}, afterwards=True).errors(condition):
+            raise error
+    except syntax.ConditionError as error:
+        raise UserError(f"{error} (column {error.at + 1})") from None
+    if any("request.input_tokens" in test.names for test, _ in syntax.tests(condition)):
+        define_tokens(relation, logged_models(ledger, "TRUE", catalog))
+    return Formulas(relation.dialect, {}, partial(row_value, relation.dialect, assumed={})).truth(condition)

@@ -1,0 +1,89 @@
+"""A condition as two SQL formulas: whether it holds, and the first unrecorded input that evaluating it reaches."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from tokentriage_admin.ledger.sql import Dialect, Sql, all_of, any_of, case, coalesce
+from tokentriage_admin.policy import inputs
+from tokentriage_admin.policy.assumptions import Gap
+from tokentriage_admin.policy.syntax import Condition, Operand, Scalar, Test
+from tokentriage_admin.policy.typecheck import Param, constant_of
+
+_TO_LIKE = str.maketrans({"*": "%", "?": "_", "%": r"\%", "_": r"\_", "\\": r"\\"})
+
+
+class Value(NamedTuple):
+    # NULL unless the input is present.
+    sql: Sql
+    # Where the input is unavailable. None if it never is.
+    gap: Sql | None = None
+
+
+def row_value(dialect: Dialect, name: str, assumed: Mapping[Gap, Scalar]) -> Value:
+    found, family = inputs.find_input(name), inputs.family_of(name)
+    assert found is not None
+    sql = found.column
+    if family:
+        sql += f"[{dialect.quote(name if family == 'budget.' else name.removeprefix(family))}]"
+        sql = f"NULLIF({sql}, '')" if found.kind is inputs.Kind.STRING else sql
+    if found.unrecorded is None:
+        return Value(sql)
+    if Gap(name) in assumed:
+        return Value(f"COALESCE({sql}, {case([(found.unrecorded, dialect.literal(assumed[Gap(name)]))])})")
+    return Value(sql, f"({sql} IS NULL AND {found.unrecorded})")
+
+
+class Formulas:
+    def __init__(self, dialect: Dialect, params: Mapping[str, Param], value_of: Callable[[str], Value]) -> None:
+        self._dialect, self._params, self.value_of = dialect, params, value_of
+
+    def truth(self, condition: Condition | None) -> Sql:
+        """Never NULL: a comparison with an input that has no value is false."""
+        if condition is None:
+            return "TRUE"
+        if isinstance(condition, Test):
+            return f"COALESCE({self._test(condition)}, FALSE)"
+        if condition.operator == "not":
+            return f"(NOT {self.truth(condition.parts[0])})"
+        return (all_of if condition.operator == "and" else any_of)(map(self.truth, condition.parts))
+
+    def stop(self, condition: Condition | None, code: Callable[[str], Sql | int]) -> Sql | None:
+        """The code of the first unavailable input reached, or NULL. None if the condition cannot reach one."""
+        if condition is None:
+            return None
+        if not isinstance(condition, Test):
+            return self._stop_among(condition.parts, condition.operator, code)
+        names = [name for name in condition.names if not name.startswith("params.") and condition.operator != "exists"]
+        gaps = [(gap, code(name)) for name in names if (gap := self.value_of(name).gap)]
+        return case(gaps) if gaps else None
+
+    def _stop_among(self, parts: tuple[Condition, ...], operator: str, code: Callable[[str], Sql | int]) -> Sql | None:
+        if len(parts) == 1:
+            return self.stop(parts[0], code)
+        # Halving keeps a long chain shallow, and its formula near its own size.
+        left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        first, later = self._stop_among(left, operator, code), self._stop_among(right, operator, code)
+        if later is not None:
+            truths = map(self.truth, left)
+            later = case([(all_of(truths) if operator == "and" else f"NOT {any_of(truths)}", later)])
+        stops = [stop for stop in (first, later) if stop]
+        return coalesce(stops) if stops else None
+
+    def _test(self, test: Test) -> Sql:
+        constant = constant_of(test.operands[-1], self._params)
+        if test.operator == "exists":
+            return "TRUE" if constant is not None else f"{self._operand(test.operands[0])} IS NOT NULL"
+        left = self._operand(test.operands[0])
+        if test.operator == "":
+            return left
+        if test.operator == "glob":
+            return self._dialect.like(left, str(constant).translate(_TO_LIKE))
+        if not isinstance(constant, tuple):
+            return f"{left} {'=' if test.operator == '==' else test.operator} {self._operand(test.operands[1])}"
+        among = self._dialect.among(left, constant) if constant else "FALSE"
+        return f"({left} IS NOT NULL AND {'NOT ' if test.operator == 'not in' else ''}{among})"
+
+    def _operand(self, operand: Operand) -> Sql:
+        constant = constant_of(operand, self._params)
+        assert not isinstance(constant, tuple)
+        return self.value_of(operand.name).sql if constant is None else self._dialect.literal(constant)  # type: ignore[union-attr]

@@ -1,0 +1,56 @@
+"""What is wrong with a draft, and where; and the limits that a draft must keep to."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.terminal import printable
+
+MAX_BYTES = 2**20
+MAX_NODES = 100_000
+MAX_EXPANDED_TEXT = 4 * 2**20
+MAX_RULES = 2_000
+MAX_TIERS = 200
+MAX_DEPTH = 16
+MAX_COMPARISONS = 10_000
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    path: Path = ()
+    line: int | None = None
+    column: int | None = None
+
+    @property
+    def place(self) -> str:
+        return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in self.path).lstrip(".")
+
+    @property
+    def pointer(self) -> str:
+        """The path as an RFC 6901 JSON pointer."""
+        return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in self.path)
+
+    def __str__(self) -> str:
+        column = f", column {self.column}" if self.column else ""
+        line = f" (line {self.line}{column})" if self.line else ""
+        return printable(f"{self.place or 'draft'}{line}: {self.message}")
+
+
+class DraftError(UserError):
+    def __init__(self, problems: Iterable[Problem], warnings: Iterable[Problem] = ()) -> None:
+        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: (problem.line or 0, problem.column or 0))
+        self.warnings = list(warnings)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def quoted(text: str) -> str:
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:80]}…"'
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    near = difflib.get_close_matches(word[:80].lower(), list(choices), n=1, cutoff=0.7)
+    return f"; did you mean {quoted(near[0])}?" if near else ""

@@ -1,0 +1,165 @@
+"""The checks that span a draft: names, repeats and limits.
+
+They run as the schema is read and report without stopping it, so that every error is found at once.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from tokentriage_admin.policy import syntax
+from tokentriage_admin.policy.document import Document, Section, Text
+from tokentriage_admin.policy.problems import (
+    MAX_COMPARISONS,
+    MAX_DEPTH,
+    MAX_RULES,
+    MAX_TIERS,
+    DraftError,
+    Path,
+    Problem,
+    quoted,
+    suggestion,
+)
+from tokentriage_admin.policy.typecheck import Scope
+
+ACTIONS = ("to", "passthrough", "refuse", "rules", "split", "select", "cascade")
+ALL_TIERS = "tiers"
+
+# Searching for a near name is slow, and nobody reads this far.
+_MAX_SUGGESTIONS = 50
+_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+def param_value(value: Any) -> Any:
+    """A param is a number or a boolean only where it is unquoted and looks like one."""
+    if isinstance(value, list):
+        return tuple(map(param_value, value))
+    if isinstance(value, Text) and not value.node.style:
+        if value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        with contextlib.suppress(ValueError):
+            return syntax.number(value) if _NUMBER.fullmatch(value) else str(value)
+    return str(value) if isinstance(value, Text) else value
+
+
+def _members(items: Any, key: str) -> list[Text]:
+    sections = [item for item in items if isinstance(item, Section)] if isinstance(items, list) else []
+    return [section[key] for section in sections if isinstance(section.get(key), Text)]  # type: ignore[call-overload, index]
+
+
+class Review:
+    def __init__(self, document: Document, data: dict[str, Any]) -> None:
+        self.document = document
+        self.errors: list[Problem] = document.problems
+        self.warnings: list[Problem] = []
+        self._suggestions = self._rules = self._comparisons = 0
+        self._ids: dict[str, set[str]] = {}
+        pools, policy = data.get("pools"), data.get("policy")
+        params = policy.get("params") if isinstance(policy, dict) else None
+        self._params = {name: param_value(value) for name, value in params.items()} if isinstance(params, dict) else {}
+        self._names = {
+            "a tier": self.distinct(data.get("tiers"), "name"),
+            "an upstream": self.distinct(data.get("upstreams"), "name"),
+            "a pool": {ALL_TIERS, *(pools if isinstance(pools, dict) else ())},
+        }
+        if isinstance(data.get("tiers"), list) and len(data["tiers"]) > MAX_TIERS:
+            self._refuse(("tiers",), f"there are more than {MAX_TIERS} tiers")
+
+    def error(self, path: Path, message: str) -> None:
+        self.errors.append(self.document.problem(path, message))
+
+    def warn(self, path: Path, message: str) -> None:
+        self.warnings.append(self.document.problem(path, message))
+
+    def _refuse(self, path: Path, message: str) -> NoReturn:
+        raise DraftError([self.document.problem(path, message)])
+
+    def suggest(self, word: str, choices: Iterable[str]) -> str:
+        self._suggestions += 1
+        return suggestion(word, choices) if self._suggestions <= _MAX_SUGGESTIONS else ""
+
+    def known(self, name: Any, kind: str) -> None:
+        if isinstance(name, Text) and name not in self._names[kind]:
+            self.error(name.path, f"{quoted(name)} is not {kind}{self.suggest(name, self._names[kind])}")
+
+    def distinct(self, items: Any, key: str) -> set[str]:
+        seen: set[str] = set()
+        for name in _members(items, key):
+            self._once(name, seen)
+        return seen
+
+    def _once(self, name: Text, seen: set[str]) -> None:
+        if name in seen:
+            self.error(name.path, f"{quoted(name)} is used twice")
+        seen.add(name)
+
+    def identity(self, name: Any, kind: str) -> None:
+        """Rules share one set of ids across the draft, and so do the nodes that draw."""
+        if isinstance(name, Text):
+            self._once(name, self._ids.setdefault(kind, set()))
+            if kind == "rule" and name == "default":
+                self.error(name.path, '"default" stands for no rule having matched; choose another id')
+
+    def action(self, section: Any) -> None:
+        if sum(part in ("rules", "arms", "on_empty", "default") for part in section.path) > MAX_DEPTH:
+            self._refuse(section.path, f"actions are nested more than {MAX_DEPTH} levels deep")
+        given = [action for action in ACTIONS if section.get(action) is not None]
+        misspelt = not given and any(self.suggest(key, ACTIONS) for key in section if key not in (*ACTIONS, "id"))
+        if len(given) > 1:
+            self.error(section.path, f"there must be exactly one action, not {' and '.join(given)}")
+        elif not given and not misspelt:
+            self.error(section.path, f"there is no action; add one of {', '.join(ACTIONS)}")
+        if section.get("default") is not None and "rules" not in given:
+            self.error((*section.path, "default"), "a default goes only beside nested rules")
+
+    def rules(self, items: Any) -> None:
+        catch_all = None
+        for rule in (item for item in items if isinstance(item, Section)) if isinstance(items, list) else ():
+            self._rules += 1
+            if self._rules > MAX_RULES:
+                self._refuse(rule.path, f"there are more than {MAX_RULES:,} rules")
+            fields: dict[Any, Any] = rule
+            if catch_all is not None:
+                self.warn(rule.path, f"this rule is never reached, since {quoted(catch_all)} before it always matches")
+            elif fields.get("when", "true") == "true":
+                catch_all = str(fields.get("id"))
+
+    def weights(self, path: Path, weights: list[Any]) -> None:
+        with contextlib.suppress(TypeError, ValueError):  # The schema reports those that are not numbers.
+            if weights and not any(map(float, weights)):
+                self.error(path, "the weights are all zero")
+
+    def pool(self, members: Any) -> Any:
+        """A pool as tier → weight."""
+        if isinstance(members, list) and all(isinstance(member, Text) for member in members):
+            seen: set[str] = set()
+            for member in members:
+                self._once(member, seen)
+            members = dict.fromkeys(members, 1)
+        if not isinstance(members, dict):
+            raise ValueError("a pool is a list of tiers, or a mapping of tier to weight")
+        if isinstance(members, Section):
+            self.weights(members.path, list(members.values()))
+        for member in members:
+            self.known(member, "a tier")
+        return members
+
+    def condition(self, text: Any, candidates: bool) -> syntax.Condition | None:
+        if not isinstance(text, Text):
+            raise ValueError("this must be a condition, such as request.has_tools")
+        try:
+            condition = syntax.parse(text.lower() if text in ("True", "False", "TRUE", "FALSE") else text)
+        except syntax.ConditionError as error:
+            if str(error) == syntax.TOO_MANY:
+                self._refuse(text.path, syntax.TOO_MANY)
+            self.errors.append(self.document.problem_in(text, error.at, str(error)))
+            return None
+        self._comparisons += sum(max(depth, 1) for _, depth in syntax.tests(condition))
+        if self._comparisons > MAX_COMPARISONS:
+            self._refuse(text.path, syntax.TOO_MANY)
+        for count, found in enumerate(Scope(self._params, candidates, suggest=self.suggest).errors(condition)):
+            # Placing an error walks the text up to it, so only the first few of a condition get a column.
+            place = self.document.problem_in(text, found.at, str(found)) if count < 10 else None
+            self.errors.append(place or self.document.problem(text.path, str(found)))
+        return condition

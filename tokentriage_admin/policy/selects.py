@@ -1,0 +1,147 @@
+"""The selects at one level of a plan.
+
+A row carries its pool as a list of candidate numbers, and each step maps or filters that list. So the SQL grows with
+the draft's conditions, not with conditions times tiers.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tokentriage_admin.ledger.columns import SEP
+from tokentriage_admin.ledger.sql import Sql, case, coalesce
+from tokentriage_admin.policy.assumptions import Gap
+from tokentriage_admin.policy.context import Context
+from tokentriage_admin.policy.formulas import Formulas, Value
+from tokentriage_admin.policy.inputs import CANDIDATE_FACTS, CANDIDATE_INPUTS
+from tokentriage_admin.policy.plan import Candidate, Select, Target
+from tokentriage_admin.policy.syntax import Scalar
+
+# The candidate's number, inside a formula.
+EACH = "_candidate"
+QUALITY = "candidate.quality.lcb"
+ASSUMED_OUTPUT_TOKENS = 512
+
+# A verdict is the candidate's own number if it can win. Otherwise it is 0 if `where` removed it, minus the sum of
+# these flags if it passed but cannot win, or -(stop node * _STOP + target) if the row lacks an input.
+UNPRICED, EXCLUDED = 1, 2
+_STOP = 1000
+
+
+class Selection(NamedTuple):
+    pool: Sql
+    verdicts: Sql
+    # The target that was picked, or that an input was lacking for.
+    target: Sql
+    steps: list[tuple[Sql, Sql]]
+
+
+class Selects:
+    def __init__(self, context: Context) -> None:
+        self._context, self._dialect, self._plan = context, context.dialect, context.plan
+        self._tables: dict[str, Sql] = {}
+        self.formulas = Formulas(self._dialect, self._plan.policy.params, self._value)
+        # What a router knows of a request's size before it is sent.
+        bytes_in_tokens = self._dialect.divide("prompt_bytes + 3", 4)
+        self.expected_input = context.relation.define("expected_input", f"COALESCE({bytes_in_tokens}, prompt_tokens)")
+        self.expected_output = context.relation.define(
+            "expected_output", case([("max_tokens > 0", "max_tokens")], ASSUMED_OUTPUT_TOKENS)
+        )
+
+    def define(self, at: Sql, nodes: Sequence[Select], draw: Sql) -> Selection:
+        context, dialect, define = self._context, self._dialect, self._context.relation.define
+        pool = define(f"{at}_pool", context.ranges(at, {node: node.pool for node in nodes}))
+        verdict = case(((f"{at} = {node.number}", self._verdict(node)) for node in nodes), 0)
+        verdicts = define(f"{at}_verdicts", dialect.transform(pool, EACH, dialect.cast(verdict, "int64")))
+        alive = define(f"{at}_alive", dialect.filter(verdicts, "_verdict", "_verdict > 0"))
+        halt = define(f"{at}_halt", "-" + dialect.first(dialect.filter(verdicts, "_verdict", f"_verdict <= -{_STOP}")))
+        place = define(f"{at}_place", dialect.cast(self._place(at, nodes, alive, draw), "int64"))
+        picked = self._of_candidate("target", lambda candidate: candidate.target, f"{alive}[{place}]")
+        target = define(f"{at}_target", case([(f"{halt} > 0", f"{halt} % {_STOP}"), (f"{place} > 0", picked)]))
+        steps = [
+            (f"{halt} > 0", dialect.divide(halt, _STOP)),
+            (f"{place} > 0", context.by_node(at, {node: node.picked.number for node in nodes}, 0)),
+            (context.at_any(at, nodes), context.by_node(at, {node: node.empty.number for node in nodes}, 0)),
+        ]
+        return Selection(pool, verdicts, target, steps)
+
+    def costs(self) -> tuple[Sql, Sql]:
+        """A candidate's expected input and output cost at base rates, in pico-dollars."""
+
+        def rate(kind: str) -> Sql:
+            return self._of_target(
+                kind, lambda t: float(getattr(t.listing.price.base, kind)) if t.listing.price else 0.0
+            )
+
+        return f"{self.expected_input} * {rate('input')}", f"{self.expected_output} * {rate('output')}"
+
+    def _place(self, at: Sql, nodes: Sequence[Select], alive: Sql, draw: Sql) -> Sql:
+        """The winner's place among those that can win, or 0 if there are none."""
+        context, dialect, define = self._context, self._dialect, self._context.relation.define
+        count = dialect.cast(f"length({alive})", "int64")
+        ways: list[tuple[Sql, Sql | int]] = [(f"{count} = 0", 0)]
+        if exploring := {node: node.spec.explore for node in nodes if node.spec.explore}:
+            rate = context.by_node(at, exploring, 0.0)  # type: ignore[arg-type]
+            ways.append(
+                (f"{draw} < {rate}", dialect.cast(f"least(floor({draw} / {rate} * {count}) + 1, {count})", "int64"))
+            )
+        if cheapest := [node for node in nodes if node.spec.selector == "cheapest_meeting"]:
+            costs = define(f"{at}_costs", dialect.transform(alive, EACH, " + ".join(self.costs())))
+            ways.append((context.at_any(at, cheapest), dialect.position(costs, dialect.fold("min", costs))))
+        if weighted := [node for node in nodes if node.spec.selector == "weighted"]:
+            weights = define(f"{at}_weights", dialect.transform(alive, EACH, self._value("candidate.pool_weight").sql))
+            sums = define(f"{at}_sums", dialect.running_sum(weights))
+            passed = dialect.filter(sums, "_sum", f"_sum / {sums}[-1] <= {draw}")
+            ways.append((context.at_any(at, weighted), dialect.cast(f"length({passed}) + 1", "int64")))
+        return case(ways, 1)
+
+    def _verdict(self, node: Select) -> Sql:
+        spec = node.spec
+
+        def code(lacking: str) -> Sql:
+            target = self._of_candidate("target", lambda candidate: candidate.target)
+            return f"-({self._plan.stop(node, lacking).number * _STOP} + {target})"
+
+        verdicts: list[tuple[Sql, Sql | int]] = [(f"NOT {self.formulas.truth(spec.where)}", 0)]
+        flags = []
+        if spec.selector == "cheapest_meeting":
+            flags.append(self._of_target("unpriced", lambda target: 0 if target.listing.price else UNPRICED))
+        if spec.selector == "weighted":
+            flags.append(self._of_candidate("weightless", lambda candidate: 0 if candidate.weight else EXCLUDED))
+        if spec.min_quality is not None:
+            quality = self._value(QUALITY)
+            verdicts.append((quality.gap or "FALSE", code(QUALITY)))
+            flags.append(case([(f"{quality.sql} >= {self._dialect.literal(spec.min_quality)}", 0)], EXCLUDED))
+        if flags:
+            verdicts.append((f"{' + '.join(flags)} > 0", f"-({' + '.join(flags)})"))
+        return coalesce([*filter(None, [self.formulas.stop(spec.where, code)]), case(verdicts, EACH)])
+
+    def _value(self, name: str) -> Value:
+        if name not in CANDIDATE_INPUTS:
+            return self._context.value(name)
+        member = name.removeprefix("candidate.")
+        if member in ("tier", "model", "upstream"):
+            return Value(self._of_target(member, lambda target: getattr(target, member)))
+        if member in ("rank", "pool_weight"):
+            return Value(self._of_candidate(member, lambda candidate: getattr(candidate, member.removeprefix("pool_"))))
+        if name in CANDIDATE_FACTS:
+            key = self._of_target(member, lambda target: f"{target.tier}{SEP}{name}")
+            value, unrecorded = f"facts[{key}]", f"(NOT {self._dialect.has_key('facts', key)})"
+        else:
+            names = (self._value(f"candidate.{part}").sql for part in ("tier", "upstream"))
+            unnamed = " + ".join(self._dialect.position("cooldown_skips", each) for each in names) + " = 0"
+            value, unrecorded = case([("NOT litellm", f"({unnamed})")]), "litellm"
+        assumed = self._context.assumed
+        if not any(gap.input == name for gap in assumed):
+            return Value(value, unrecorded)
+        filling = self._of_target(f"assumed {member}", lambda target: assumed.get(Gap(name, target.tier)))
+        return Value(case([(unrecorded, filling)], value), f"({unrecorded} AND {filling} IS NULL)")
+
+    def _of_target(self, table: str, value: Callable[[Target], Scalar]) -> Sql:
+        return self._of_candidate(table, lambda candidate: value(self._plan.targets[candidate.target]))
+
+    def _of_candidate(self, table: str, value: Callable[[Candidate], Scalar], number: Sql = EACH) -> Sql:
+        """Looks a candidate up in a constant list, which is written once however often it is read."""
+        if table not in self._tables:
+            values = self._dialect.array(map(value, self._plan.candidates[1:]))
+            self._tables[table] = self._context.relation.define(f"candidates_{len(self._tables)}", values)
+        return f"{self._tables[table]}[{number}]"

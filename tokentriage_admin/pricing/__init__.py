@@ -1,0 +1,1 @@
+"""The price catalog, money, and the cost of a call."""
