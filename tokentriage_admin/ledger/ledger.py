@@ -4,16 +4,13 @@ import time
 from dataclasses import dataclass
 
 from tokentriage_admin.errors import Unavailable
+from tokentriage_admin.ledger.clickhouse_followers import combined
 from tokentriage_admin.ledger.columns import id_hash
 from tokentriage_admin.ledger.engine import Engine
 from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.lines import Decided, stored_row
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Relation, Sql
-from tokentriage_admin.ledger.times import SECOND
-
-# Another machine's follower that has been silent this long no longer holds totals back.
-_SILENT = 120 * SECOND
 
 
 @dataclass
@@ -22,19 +19,19 @@ class Ledger:
     follower: Follower | None = None
     # Whether other processes' followers write to the same engine.
     shared: bool = False
+    # The follower that another process runs on this one's behalf. Until it has reported, the index is not whole.
+    awaited: str | None = None
 
     def progress(self) -> Progress:
         own = self.follower.progress if self.follower else Progress(whole=True)
         if not self.shared:
             return own
         stored = self.engine.progress()
-        others = [state for name, state in stored.items() if not self.follower or name != self.follower.name]
-        return Progress(
-            sources=[source for state in (own, *others) for source in state.sources],
-            whole=own.whole and all(state.whole or time.time_ns() - state.updated > _SILENT for state in others),
-            missing=own.missing,
-            problems=[problem for state in (own, *others) for problem in state.problems],
-        )
+        if self.follower:
+            stored.pop(self.follower.name, None)
+        elif self.awaited is not None:
+            own = stored.pop(self.awaited, Progress())
+        return combined(own, self.follower.name if self.follower else self.awaited or "", stored)
 
     def require_whole(self, patience: float = 1.0) -> Progress:
         """The progress, once the index holds all that the files do. Half an index gives no total."""

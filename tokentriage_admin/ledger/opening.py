@@ -2,13 +2,13 @@
 
 import contextlib
 import fcntl
-import os
-import socket
 from pathlib import Path
 from typing import TextIO
 
 from tokentriage_admin.config import Config
 from tokentriage_admin.errors import Unavailable
+from tokentriage_admin.ledger.clickhouse import ClickHouseEngine
+from tokentriage_admin.ledger.clickhouse_followers import follower_name
 from tokentriage_admin.ledger.duck import DuckEngine
 from tokentriage_admin.ledger.engine import QUERY_SECONDS, Engine
 from tokentriage_admin.ledger.follower import Follower
@@ -42,14 +42,12 @@ def open_ledger(config: Config) -> Ledger:
     follows = hold(config.data_dir / "index.lock")
     engine: Engine
     if config.clickhouse_url:
-        from tokentriage_admin.ledger.clickhouse import ClickHouseEngine  # Its client is an optional extra.
-
         engine = ClickHouseEngine(config.clickhouse_url, config.clickhouse_cluster, config.retention_days)
-        name = f"{socket.gethostname()}:{os.pathsep.join(map(str, config.logs))}"
+        name = follower_name(config.logs)
     elif follows:
         engine, name = DuckEngine(config.data_dir / "scratch", config.data_dir / "index.duckdb"), ""
     else:
         raise Unavailable(in_use(config))
     engine.deadline = QUERY_SECONDS
     follower = Follower(engine, config.logs, name) if follows and config.logs else None
-    return Ledger(engine, follower, shared=bool(config.clickhouse_url))
+    return Ledger(engine, follower, shared=bool(config.clickhouse_url), awaited=name if config.logs else None)

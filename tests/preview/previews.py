@@ -1,0 +1,34 @@
+"""Runs previews of the drafts and rows that tests.rows builds."""
+
+from preview.totals import Preview
+from tests.rows import PRICES, draft
+from tokentriage_admin.ledger.times import Window
+from tokentriage_admin.policy.draft import load_draft
+from tokentriage_admin.pricing.catalog import Catalog
+
+CATALOG = Catalog(PRICES)
+MICRO = 10**6
+# What the base row costs on each tier, in pico-dollars.
+CHEAP, MID, FRONTIER, SONNET = 210 * MICRO, 560 * MICRO, 3500 * MICRO, 4500 * MICRO
+
+
+def preview_of(ledger, policy, assume=None, **sections):
+    source = draft({"default_tier": "frontier"} | policy, **sections)
+    return Preview(ledger, CATALOG, load_draft(source, CATALOG), assume or {})
+
+
+def run(ledger, policy, assume=None, **sections):
+    return preview_of(ledger, policy, assume, **sections).run(Window())
+
+
+def column(preview, *names):
+    """The replay's values, oldest row first; tuples if there are several names."""
+    records = preview.ledger.engine.query(preview.replay("TRUE").relation.select(names, "ORDER BY ts"))
+    return records if len(names) > 1 else [value for (value,) in records]
+
+
+def outcomes(preview):
+    """Each row's new tier, or the input that it lacks."""
+    replay = preview.replay("TRUE")
+    records = preview.ledger.engine.query(replay.relation.select(["leaf", "new_tier"], "ORDER BY ts"))
+    return [tier or replay.plan.leaf(leaf).reason for leaf, tier in records]

@@ -1,0 +1,193 @@
+"""The shared engine: an archive in ClickHouse, which keeps rows after their files are gone."""
+
+import contextlib
+import secrets
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import msgspec
+
+from tokentriage_admin.errors import Unavailable, UserError
+from tokentriage_admin.ledger.clickhouse_dialect import ClickHouseDialect
+from tokentriage_admin.ledger.clickhouse_schema import COMPANIONS, DECISIONS, FOLLOWERS, Schema, Table
+from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record
+from tokentriage_admin.ledger.sources import Progress
+from tokentriage_admin.ledger.sql import Sql
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+MEMORY_LIMIT = 4 * 2**30
+
+_SETTINGS: dict[str, Any] = {
+    # Standard SQL.
+    "prefer_column_name_to_alias": 1,
+    "group_by_use_nulls": 1,
+    "aggregate_functions_null_for_empty": 1,
+    "precise_float_parsing": 1,
+    # Room for the largest draft.
+    "max_query_size": 2**28,
+    "max_ast_elements": 10**8,
+    "max_expanded_ast_elements": 10**8,
+    "max_ast_depth": 10**4,
+    "max_parser_depth": 10**4,
+    "max_parser_backtracks": 10**9,
+    "max_subquery_depth": 1000,
+    "max_memory_usage": MEMORY_LIMIT,
+    # Rows are stored in the order written, and before the progress that covers them.
+    "async_insert": 0,
+    "max_insert_threads": 1,
+    "distributed_foreground_insert": 1,
+    "max_partitions_per_insert_block": 0,
+}
+# Sent to the servers that know them.
+_NEWER_SETTINGS = {
+    # Otherwise a window could skip the month of a row's later version, and bring the earlier one back.
+    "defer_partition_pruning_after_final": 1,
+    "enable_automatic_decision_for_merging_across_partitions_for_final": 0,
+    "use_variant_as_common_type": 0,
+    # Each draft is a new expression, which takes longer to compile to machine code than to run.
+    "compile_expressions": 0,
+}
+_REFUSALS = {159: TOO_SLOW, 160: TOO_SLOW, 241: TOO_LARGE}
+_UNKNOWN_TABLE = 60
+_BAD_URL = "TOKENTRIAGE_CLICKHOUSE_URL must look like https://user:password@host:8443/database or chdb:///folder"
+
+
+class ClickHouseEngine(Engine):
+    """Connects, and creates what is missing of the schema, on first use."""
+
+    dialect = ClickHouseDialect()
+
+    def __init__(self, url: str, cluster: str = "", retention_days: int | None = None) -> None:
+        try:
+            import clickhouse_connect
+        except ImportError:
+            raise UserError("ClickHouse needs an extra: pip install 'tokentriage-admin[clickhouse]'") from None
+        self._driver, self._url, self._passwords = clickhouse_connect, url, _passwords(url)
+        self._schema = Schema(cluster, retention_days)
+        # Made by mend(), since only a follower needs it.
+        self.scratch = Path(tempfile.gettempdir(), f"tokentriage-{secrets.token_hex(16)}")
+        # A client runs one query at a time, so each thread borrows one.
+        self._idle: list[Client] = []
+        self._creating = threading.Lock()
+        self._has_schema = self._closed = self._tables_lost = False
+
+    def query(self, sql: Sql) -> list[Record]:
+        with self._client() as client:
+            return list(map(tuple, client.query(sql, settings=self._limits()).result_rows))
+
+    def stream(self, sql: Sql) -> Iterator[list[Record]]:
+        with self._client() as client, client.query_row_block_stream(sql, settings=self._limits()) as blocks:
+            yield from (list(map(tuple, block)) for block in blocks)
+
+    def _limits(self) -> dict[str, Any]:
+        return {"max_execution_time": self.deadline} if self.deadline else {}
+
+    def progress(self) -> dict[str, Progress]:
+        stored = self.query(f"SELECT name, progress FROM {FOLLOWERS.view} ORDER BY name")
+        return {name: msgspec.json.decode(state, type=Progress) for name, state in stored}
+
+    def commit(self, follower: str, before: Progress, after: Progress, load: Load | None) -> None:
+        """Rows first, so a failure only has them stored again. Nothing is ever deleted."""
+        if load and not before.updated:
+            # Readers must hear of a new follower before they see a part of its rows.
+            self._store_progress(follower, Progress(updated=after.updated - 1))
+        for kind, files in load.files().items() if load else ():
+            if files:
+                self._insert(DECISIONS if kind == "decisions" else COMPANIONS, _stamped(files, after.updated))
+        self._store_progress(follower, after)
+
+    def _store_progress(self, follower: str, state: Progress) -> None:
+        record = {"name": follower, "progress": msgspec.json.encode(state).decode(), "updated": state.updated}
+        self._insert(FOLLOWERS, [msgspec.json.encode(record)])
+
+    def _insert(self, table: Table, lines: Iterable[bytes]) -> None:
+        with self._client() as client:
+            client.raw_insert(table.name, insert_block=(part for part in lines), fmt="JSONEachRow")
+
+    def mend(self) -> bool:
+        self.scratch.mkdir(mode=0o700, exist_ok=True)
+        lost, self._tables_lost = self._tables_lost, False
+        return lost
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _client(self) -> Iterator["Client"]:
+        from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
+
+        try:
+            with contextlib.ExitStack() as stack:
+                client = self._borrow()
+                stack.callback(lambda: client.close() if self._closed else self._idle.append(client))
+                self._create_schema(client)
+                yield client
+        except (ClickHouseError, StreamFailureError) as error:
+            raise self._failure(error) from None  # The original may quote the URL.
+
+    def _borrow(self) -> "Client":
+        with contextlib.suppress(IndexError):
+            return self._idle.pop()
+        options: dict[str, Any] = {"connect_timeout": 5, "autogenerate_session_id": False}
+        try:
+            client = self._driver.get_client(dsn=self._url, **{} if self._url.startswith("chdb:") else options)
+        except ImportError:
+            raise UserError("a chdb:// URL needs ClickHouse's embedded engine: pip install chdb") from None
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(client.close)
+            newer = {name: value for name, value in _NEWER_SETTINGS.items() if name in client.server_settings}
+            for name, value in (_SETTINGS | newer).items():
+                client.set_client_setting(name, value)
+            on_failure.pop_all()
+        return client
+
+    def _create_schema(self, client: "Client") -> None:
+        if self._has_schema:
+            return
+        tables = client.query("SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()")
+        with self._creating:
+            for statement in self._schema.statements({name: engine for name, engine in tables.result_rows}):
+                client.command(statement)
+            self._has_schema = True
+
+    def _failure(self, error: Exception) -> UserError:
+        code = getattr(error, "code", None)
+        if code in _REFUSALS:
+            return UserError(_REFUSALS[code])
+        if code == _UNKNOWN_TABLE:
+            self._has_schema, self._tables_lost = False, True
+        reason = str(error)
+        for password in self._passwords:
+            reason = reason.replace(password, "***")
+        # A query's text may follow, and with it a draft's.
+        return Unavailable(f"ClickHouse gave no answer: {reason.partition(' In scope ')[0][:300]}")
+
+
+def _passwords(url: str) -> list[str]:
+    """What a message must not show of the URL, which is checked on the way."""
+    try:
+        parts = urlsplit(url)
+        served = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise UserError(_BAD_URL) from None
+    if not served and parts.scheme != "chdb":
+        raise UserError(_BAD_URL)
+    options = parse_qs(parts.query)
+    passwords = [parts.password or "", *options.get("password", []), *options.get("access_token", [])]
+    return [form for password in passwords if password for form in (password, unquote(password))]
+
+
+def _stamped(files: list[Path], arrived: int) -> Iterator[bytes]:
+    """The files' records, each with `arrived`. Only the end of a record is a newline in JSON."""
+    for path in files:
+        yield path.read_bytes().replace(b"}\n", b',"arrived":%d}\n' % arrived)

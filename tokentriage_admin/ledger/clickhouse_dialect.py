@@ -1,0 +1,57 @@
+"""SQL as ClickHouse spells it."""
+
+import re
+from typing import Literal
+
+from tokentriage_admin.ledger.sql import Dialect, Sql
+
+_TYPES = {"int64": "Int64", "int128": "Int128", "double": "Float64"}
+# The client searches a query's text for comments and keywords, strings included, so these are all escaped.
+_UNSAFE = re.compile(rb"[^\w.|/#=-]|(?<=-)-")
+
+
+class ClickHouseDialect(Dialect):
+    def quote(self, text: str) -> Sql:
+        return "'" + _UNSAFE.sub(lambda byte: b"\\x%02X" % ord(byte[0]), text.encode(errors="replace")).decode() + "'"
+
+    def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql:
+        return f"to{_TYPES[to]}({value})"
+
+    def wide(self, value: Sql) -> Sql:
+        return self.cast(value, "int128")
+
+    def first(self, integers: Sql) -> Sql:
+        return f"{integers}[1]"
+
+    def divide(self, value: Sql, by: int) -> Sql:
+        return f"intDiv({value}, {by})"
+
+    def like(self, value: Sql, pattern: str) -> Sql:
+        return f"{value} LIKE {self.quote(pattern)}"
+
+    def sha256_52_bits(self, text: Sql) -> Sql:
+        return f"bitShiftRight(byteSwap(reinterpretAsUInt64(SHA256({text}))), 12)"
+
+    def has_key(self, mapping: Sql, key: Sql) -> Sql:
+        return f"mapContains({mapping}, {key})"
+
+    def integers(self, start: Sql, stop: Sql) -> Sql:
+        return f"range(toInt64(assumeNotNull({start})), toInt64(assumeNotNull({stop})))"
+
+    def transform(self, items: Sql, name: str, body: Sql) -> Sql:
+        return f"arrayMap({name} -> {body}, {items})"
+
+    def filter(self, items: Sql, name: str, test: Sql) -> Sql:
+        return f"arrayFilter({name} -> {test}, {items})"
+
+    def position(self, items: Sql, item: Sql) -> Sql:
+        return f"toInt64(indexOf({items}, {item}))"
+
+    def fold(self, how: Literal["min", "sum"], items: Sql) -> Sql:
+        return f"array{how.title()}(_item -> assumeNotNull(_item), {items})"
+
+    def running_sum(self, items: Sql) -> Sql:
+        return f"arrayCumSum({items})"
+
+    def oldest_ids(self, count: int, where: Sql) -> Sql:
+        return f"groupArraySortedIf({count})((ts, req_id), {where})"

@@ -1,0 +1,49 @@
+"""Several followers that write to one ClickHouse ledger, seen as one."""
+
+import os
+import socket
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+
+from tokentriage_admin.ledger.sources import Progress, Source
+from tokentriage_admin.ledger.times import SECOND
+
+# Another machine's follower that has been silent this long no longer holds totals back.
+SILENT = 120 * SECOND
+# A source keeps a checksum of this much of its start.
+_HEAD = 2**20
+
+
+def follower_name(logs: Sequence[Path]) -> str:
+    """The same after a restart, so that reading goes on where it stopped."""
+    return f"{socket.gethostname()}:{os.pathsep.join(map(str, logs))}"
+
+
+def combined(own: Progress, own_name: str, others: Mapping[str, Progress]) -> Progress:
+    states = {own_name: own, **others}
+    sources = _distinct([(name, source) for name, state in states.items() for source in state.sources])
+    whole, problems = own.whole, list(own.problems)
+    for name, state in others.items():
+        if state.whole:
+            continue
+        if time.time_ns() - state.updated <= SILENT:
+            whole = False
+            problems += state.problems
+        elif state.problems or any(source in sources for source in state.sources):
+            problems += [f"{name} stopped before it had read all of its files, so rows may be missing", *state.problems]
+    return Progress(sources, whole, own.missing, problems)
+
+
+def _distinct(followed: list[tuple[str, Source]]) -> list[Source]:
+    """Of the followers that read one file, or copies of it, only the one that is furthest counts."""
+    seen: set[Hashable] = set()
+    repeated = set()
+    for name, source in sorted(followed, key=lambda each: (-each[1].offset, not each[1].finished)):
+        marks: set[Hashable] = {(name.partition(":")[0], source.stamp.inode, source.path)}
+        if source.offset:
+            marks.add((source.head, min(source.offset, _HEAD)))
+        if marks & seen:
+            repeated.add(source.id)
+        seen |= marks
+    return [source for _, source in followed if source.id not in repeated]

@@ -1,0 +1,91 @@
+"""The tables in ClickHouse. Each one replaces rows by a key, so storing something twice changes nothing."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger.columns import Columns, CompanionColumns
+from tokentriage_admin.ledger.engine import column_types
+from tokentriage_admin.ledger.sql import Sql
+from tokentriage_admin.ledger.times import SECOND
+
+_SCALARS: dict[Any, str] = {str: "String", int: "Int64", float: "Float64", bool: "Bool"}
+# These cannot be NULL, and are empty instead. A map's values can, which is what a missing key then gives.
+_COLLECTIONS: dict[Any, str] = {
+    list[str]: "Array(String)",
+    list[int]: "Array(Int64)",
+    dict[str, str]: "Map(String, Nullable(String))",
+    dict[str, float]: "Map(String, Nullable(Float64))",
+    dict[str, float | None]: "Map(String, Nullable(Float64))",
+}
+_FEW_VALUES = {
+    *("request_model", "dialect", "endpoint", "agent", "step_class", "dim_feature", "dim_team"),
+    *("mode", "tier", "upstream", "model", "rule", "policy_rev", "served_key", "asked_key"),
+}
+
+
+def _columns(model: type[msgspec.Struct]) -> Sql:
+    columns = []
+    for name, kind, nullable in column_types(model):
+        stored = _COLLECTIONS.get(kind) or (f"Nullable({_SCALARS[kind]})" if nullable else _SCALARS[kind])
+        stored = f"LowCardinality({stored})" if name in _FEW_VALUES else stored
+        columns.append(f"`{name}` {stored}{' CODEC(ZSTD(1))' if name == 'raw' else ''}")
+    return ", ".join([*columns, "arrived Int64"])
+
+
+class Table(NamedTuple):
+    name: str
+    view: str
+    columns: Sql
+    key: Sql
+    shard_by: Sql
+    # Nanoseconds. Of the rows with one key the greatest stands, or on a tie the last stored; retention counts from it.
+    time: Sql
+    by_month: bool = True
+
+    def day(self) -> Sql:
+        return f"toDate(toDateTime(greatest(intDiv({self.time}, {SECOND}), 0), 'UTC'))"
+
+
+DECISIONS = Table("decision_rows", "ledger", _columns(Columns), "id_hash, req_id", "req_id", "ts")
+COMPANIONS = Table(
+    "companion_rows", "companions", _columns(CompanionColumns), "id_hash, req_id, sipHash64(raw)", "req_id", "arrived"
+)
+FOLLOWERS = Table(
+    "follower_rows", "followers", "name String, progress String, updated Int64", "name", "name", "updated", False
+)
+TABLES = (DECISIONS, COMPANIONS, FOLLOWERS)
+
+
+class Schema:
+    def __init__(self, cluster: str, retention_days: int | None) -> None:
+        if not re.fullmatch(r"[\w.{}-]*", cluster):
+            raise UserError("TOKENTRIAGE_CLICKHOUSE_CLUSTER may hold only letters, digits, dots, hyphens and _")
+        self._cluster, self._days = cluster, retention_days
+        self._on = f" ON CLUSTER '{cluster}'" if cluster else ""
+
+    def statements(self, existing: dict[str, str]) -> Iterator[Sql]:
+        """What is still to be done, given each existing table's engine clause by its name."""
+        for table in TABLES:
+            local = f"{table.name}_local" if self._cluster else table.name
+            if table.view not in existing:
+                yield from self._create(table, local)
+            # A process with no retention set leaves it alone, so that it need be set in one place only.
+            if self._days and table.by_month and f"toIntervalDay({self._days + 1})" not in existing.get(local, ""):
+                yield f"ALTER TABLE {local}{self._on} MODIFY TTL {table.day()} + toIntervalDay({self._days + 1})"
+
+    def _create(self, table: Table, local: str) -> Iterator[Sql]:
+        engine = f"ReplacingMergeTree({table.time})"
+        if self._cluster:
+            path = "/clickhouse/tables/{shard}/{database}/" + local
+            engine = f"ReplicatedReplacingMergeTree('{path}', '{{replica}}', {table.time})"
+        partition = f" PARTITION BY toYYYYMM({table.day()})" if table.by_month else ""
+        layout = f"{engine}{partition} ORDER BY ({table.key})"
+        yield f"CREATE TABLE IF NOT EXISTS {local}{self._on} ({table.columns}) ENGINE = {layout}"
+        if self._cluster:
+            spread = f"Distributed('{self._cluster}', currentDatabase(), {local}, cityHash64({table.shard_by}))"
+            yield f"CREATE TABLE IF NOT EXISTS {table.name}{self._on} ({table.columns}) ENGINE = {spread}"
+        yield f"CREATE VIEW IF NOT EXISTS {table.view}{self._on} AS SELECT * FROM {table.name} FINAL"
