@@ -1,5 +1,6 @@
 """Turns chunks of a log into files of clean columns that an engine can load, on several cores when it pays."""
 
+import io
 import os
 import tempfile
 from collections import deque
@@ -20,6 +21,8 @@ SAMPLES = 20
 # Below this many bytes, starting workers takes longer than they save.
 PARALLEL_FROM = 32 * 2**20
 MAX_WORKERS = 4
+# Chunks handed out ahead, so that workers have work while the engine stores what they have done.
+_AHEAD = 48
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -44,15 +47,15 @@ class Batch:
                 self._skip(0, chunk.fault)
             return
         position = chunk.start
-        lines = chunk.data.split(b"\n")
-        self.lines = len(lines) - 1
-        for number, line in enumerate(lines):
+        for ended in io.BytesIO(chunk.data):  # Several times as fast as split() on lines this long.
+            line = ended.removesuffix(b"\n")
             for index, entry in enumerate(read_line(line) if line else ()):
                 if isinstance(entry, str):
-                    self._skip(number, entry)
+                    self._skip(self.lines, entry)
                 else:
                     yield position, index, entry
-            position += len(line) + 1
+            position += len(ended)
+            self.lines += len(line) < len(ended)
 
     def _skip(self, line: int, cause: str) -> None:
         self.skipped += 1
@@ -98,7 +101,7 @@ def map_chunks(work: Callable[[Chunk], T], chunks: Iterable[Chunk], size: int) -
     with start_pool(workers) as pool:
         for chunk in chunks:
             pending.append((chunk, pool.submit(work, chunk)))
-            if len(pending) > 3 * workers:
+            if len(pending) > _AHEAD:
                 done, future = pending.popleft()
                 yield done, future.result()
         yield from ((chunk, future.result()) for chunk, future in pending)

@@ -1,18 +1,16 @@
 """The index's columns, and a row's values for them. Nothing here depends on a draft or on prices."""
 
 import zlib
-from typing import Any
 
 from msgspec import Struct
 
 from tokentriage_admin.ledger import row as parts
 from tokentriage_admin.ledger.lines import Decided
+from tokentriage_admin.ledger.recorded import SEP as SEP
+from tokentriage_admin.ledger.recorded import recorded_state
 
 # Raise this when a column or its meaning changes: an embedded index of another format is rebuilt.
-FORMAT = 1
-
-# Joins the parts of a key. No name that a draft accepts holds a control character.
-SEP = "\x1f"
+FORMAT = 2
 
 ACCEPTED, REJECTED, UNKNOWN = 1, 0, -1
 REROUTABLE_ENDPOINTS = frozenset({None, "", "chat", "responses", "completions"})
@@ -24,78 +22,78 @@ class Columns(Struct, gc=False):
     req_id: str
     id_hash: int
     ts: int
-    source: int
-    position: int
-    checksum: int
-    raw: str
-    demo: bool
-    litellm: bool
+    source: int = 0
+    position: int = 0
+    checksum: int = 0
+    raw: str = ""
+    demo: bool = False
+    litellm: bool = False
     # What a draft may read.
-    request_model: str | None
-    dialect: str | None
-    endpoint: str | None
-    reasoning_effort: str | None
-    trace_id: str | None
-    step_id: str | None
-    parent_id: str | None
-    agent: str | None
-    step_class: str | None
-    step_class_source: str | None
-    w3c: str | None
-    dim_user: str | None
-    dim_tenant: str | None
-    dim_feature: str | None
-    dim_team: str | None
-    dim_key: str | None
-    tags: dict[str, str] | None
-    stream: bool | None
-    has_tools: bool | None
-    prompt_bytes: int | None
-    system_bytes: int | None
-    messages: int | None
-    tool_count: int | None
-    tool_result_count: int | None
-    max_tokens: int | None
-    signals: dict[str, float] | None
-    cooldown_skips: list[str] | None
+    request_model: str | None = None
+    dialect: str | None = None
+    endpoint: str | None = None
+    reasoning_effort: str | None = None
+    trace_id: str | None = None
+    step_id: str | None = None
+    parent_id: str | None = None
+    agent: str | None = None
+    step_class: str | None = None
+    step_class_source: str | None = None
+    w3c: str | None = None
+    dim_user: str | None = None
+    dim_tenant: str | None = None
+    dim_feature: str | None = None
+    dim_team: str | None = None
+    dim_key: str | None = None
+    tags: dict[str, str] | None = None
+    stream: bool | None = None
+    has_tools: bool | None = None
+    prompt_bytes: int | None = None
+    system_bytes: int | None = None
+    messages: int | None = None
+    tool_count: int | None = None
+    tool_result_count: int | None = None
+    max_tokens: int | None = None
+    signals: dict[str, float] | None = None
+    cooldown_skips: list[str] | None = None
     # What was decided.
-    mode: str
-    tier: str
-    upstream: str
-    model: str
-    rule: str
-    policy_rev: str
-    served_key: str
-    asked_key: str
-    calls: int
-    refusal: str | None
-    shadow_tier: str | None
-    cache_outcome: str | None
-    fail_safe: bool
-    pinned: bool
-    unsupported: bool
-    by_header: bool
-    header_tier: str | None
+    mode: str = ""
+    tier: str = ""
+    upstream: str = ""
+    model: str = ""
+    rule: str = ""
+    policy_rev: str = ""
+    served_key: str = ""
+    asked_key: str = ""
+    calls: int = 0
+    refusal: str | None = None
+    shadow_tier: str | None = None
+    cache_outcome: str | None = None
+    fail_safe: bool = False
+    pinned: bool = False
+    unsupported: bool = False
+    by_header: bool = False
+    header_tier: str | None = None
     # What it took. Money is in pico-dollars, and null is unpriced.
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    hour_write_tokens: int
-    reasoning_tokens: int
-    total_tokens: int
-    usage_source: str | None
-    usage_damaged: bool
-    cost: int | None
-    spend: int | None
-    estimated: bool
-    status: int | None
-    ttft_ms: float | None
-    total_ms: float | None
-    overhead_us: float | None
-    finish_reason: str | None
-    error: str | None
-    client_disconnect: bool | None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    hour_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    total_tokens: int = 0
+    usage_source: str | None = None
+    usage_damaged: bool = False
+    cost: int | None = None
+    spend: int | None = None
+    estimated: bool = False
+    status: int | None = None
+    ttft_ms: float | None = None
+    total_ms: float | None = None
+    overhead_us: float | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+    client_disconnect: bool | None = None
     # Runtime state, rebuilt from the explanation. A fact that is there but null was absent.
     budgets: dict[str, float] | None = None
     facts: dict[str, float | None] | None = None
@@ -124,101 +122,113 @@ def id_hash(req_id: str) -> int:
     return zlib.crc32(req_id.encode(errors="replace"))
 
 
-_TRACE, _HTTP, _REQUEST, _DIMS = parts.Trace(), parts.Http(), parts.Request(), parts.Dims()
-_USAGE, _LATENCY, _OUTCOME = parts.Usage(), parts.Latency(), parts.Outcome()
-
-
 def to_columns(entry: Decided, source: int = 0, position: int = 0, keep_raw: bool = True) -> Columns:
+    # This runs for every row, and assignments take a fraction of the time of as many keyword arguments.
     row, ts, raw = entry
-    decision, trace, http = row.decision, row.trace or _TRACE, row.http or _HTTP
-    request, dims, usage = row.request or _REQUEST, row.dims or _DIMS, row.usage or _USAGE
-    latency, outcome, explain = row.latency or _LATENCY, row.outcome or _OUTCOME, decision.explain
-    model, upstream, by_header = row.served_model, decision.upstream or "", decision.by_header
-    place = f"{http.provider or ''}{SEP}{upstream}{SEP}"
-    gate_refusal = decision.gate_refusal
-    columns = Columns(
-        req_id=row.req_id,
-        id_hash=id_hash(row.req_id),
-        ts=ts,
-        source=source,
-        position=position,
-        checksum=zlib.crc32(raw.strip().encode()) if keep_raw else 0,
-        raw=raw if keep_raw else "",
-        demo=row.demo is True,
-        litellm=row.origin == "litellm",
-        request_model=request.model or None,
-        dialect=http.dialect or None,
-        endpoint=http.endpoint or None,
-        reasoning_effort=(request.reasoning.effort or None) if request.reasoning else None,
-        trace_id=trace.trace_id or None,
-        step_id=trace.step_id or None,
-        parent_id=trace.parent_id or None,
-        agent=trace.agent or None,
-        step_class=trace.step_class or None,
-        step_class_source=trace.step_class_source or None,
-        w3c=trace.w3c or None,
-        dim_user=dims.user or None,
-        dim_tenant=dims.tenant or None,
-        dim_feature=dims.feature or None,
-        dim_team=dims.team or None,
-        dim_key=dims.key or None,
-        tags=dims.tags,
-        stream=http.stream,
-        has_tools=request.has_tools,
-        prompt_bytes=request.prompt_bytes,
-        system_bytes=request.system_bytes,
-        messages=request.messages,
-        tool_count=request.tool_count,
-        tool_result_count=request.tool_result_count,
-        max_tokens=request.max_tokens,
-        signals=row.signals,
-        cooldown_skips=decision.cooldown_skips,
-        mode=decision.mode or "",
-        tier=decision.tier or "",
-        upstream=upstream,
-        model=model,
-        rule=decision.rule or "",
-        policy_rev=decision.policy_rev or "",
-        served_key=place + model,
-        asked_key=place + (request.model or ""),
-        calls=0 if decision.refused_by_policy else 1,
-        refusal=decision.refused_by_policy or gate_refusal,
-        shadow_tier=decision.shadow_tier or None,
-        cache_outcome=(decision.response_cache.outcome or None) if decision.response_cache else None,
-        fail_safe=decision.fail_safe is True,
-        pinned=decision.pinned,
-        unsupported=bool(gate_refusal) or decision.cache_hit or http.endpoint not in REROUTABLE_ENDPOINTS,
-        by_header=by_header,
-        header_tier=_header_tier(decision) if by_header else None,
-        input_tokens=usage.input_tokens or 0,
-        output_tokens=usage.output_tokens or 0,
-        cache_read_tokens=usage.cache_read_tokens or 0,
-        cache_write_tokens=usage.cache_write_tokens or 0,
-        hour_write_tokens=(usage.cache_write_detail.ephemeral_1h_tokens or 0) if usage.cache_write_detail else 0,
-        reasoning_tokens=usage.reasoning_tokens or 0,
-        total_tokens=usage.total_tokens or 0,
-        usage_source=usage.source or None,
-        usage_damaged=bool(row.dropped) and not _BILLED.isdisjoint(row.dropped),
-        cost=row.cost_pico,
-        spend=row.spend_pico,
-        estimated=row.estimated,
-        status=http.status,
-        ttft_ms=latency.ttft_ms,
-        total_ms=latency.total_ms,
-        overhead_us=latency.overhead_us,
-        finish_reason=outcome.finish_reason or None,
-        error=outcome.error or None,
-        client_disconnect=outcome.client_disconnect,
-    )
-    if explain is not None:
-        _add_runtime_state(columns, explain)
+    columns = Columns(row.req_id, id_hash(row.req_id), ts, source, position)
+    if keep_raw:
+        columns.raw, columns.checksum = raw, zlib.crc32(raw.strip().encode())
+    columns.demo = row.demo is True
+    columns.litellm = row.origin == "litellm"
+    _add_inputs(columns, row)
+    _add_decision(columns, row)
+    _add_result(columns, row)
+    decision = row.decision
+    if decision.explain is not None:
+        _add_runtime_state(columns, decision.explain)
     if decision.cascade is not None and decision.cascade.stages:
-        _add_cascade(columns, decision.cascade, explain)
+        _add_cascade(columns, decision.cascade, decision.explain)
     return columns
 
 
+def _add_inputs(columns: Columns, row: parts.Row) -> None:
+    columns.signals = row.signals
+    columns.cooldown_skips = row.decision.cooldown_skips
+    if (http := row.http) is not None:
+        columns.dialect = http.dialect or None
+        columns.endpoint = http.endpoint or None
+        columns.stream = http.stream
+        columns.status = http.status
+    if (request := row.request) is not None:
+        columns.request_model = request.model or None
+        columns.reasoning_effort = (request.reasoning.effort or None) if request.reasoning else None
+        columns.has_tools = request.has_tools
+        columns.prompt_bytes = request.prompt_bytes
+        columns.system_bytes = request.system_bytes
+        columns.messages = request.messages
+        columns.tool_count = request.tool_count
+        columns.tool_result_count = request.tool_result_count
+        columns.max_tokens = request.max_tokens
+    if (trace := row.trace) is not None:
+        columns.trace_id = trace.trace_id or None
+        columns.step_id = trace.step_id or None
+        columns.parent_id = trace.parent_id or None
+        columns.agent = trace.agent or None
+        columns.step_class = trace.step_class or None
+        columns.step_class_source = trace.step_class_source or None
+        columns.w3c = trace.w3c or None
+    if (dims := row.dims) is not None:
+        columns.dim_user = dims.user or None
+        columns.dim_tenant = dims.tenant or None
+        columns.dim_feature = dims.feature or None
+        columns.dim_team = dims.team or None
+        columns.dim_key = dims.key or None
+        columns.tags = dims.tags
+
+
+def _add_decision(columns: Columns, row: parts.Row) -> None:
+    decision = row.decision
+    columns.mode = decision.mode or ""
+    columns.tier = decision.tier or ""
+    columns.upstream = decision.upstream or ""
+    columns.model = row.served_model
+    columns.rule = decision.rule or ""
+    columns.policy_rev = decision.policy_rev or ""
+    place = f"{(row.http and row.http.provider) or ''}{SEP}{columns.upstream}{SEP}"
+    columns.served_key = place + columns.model
+    columns.asked_key = place + (columns.request_model or "")
+    columns.calls = 0 if decision.refused_by_policy else 1
+    gate_refusal = decision.gate_refusal
+    columns.refusal = decision.refused_by_policy or gate_refusal
+    columns.shadow_tier = decision.shadow_tier or None
+    columns.cache_outcome = (decision.response_cache.outcome or None) if decision.response_cache else None
+    columns.fail_safe = decision.fail_safe is True
+    columns.pinned = decision.pinned
+    columns.unsupported = bool(gate_refusal) or decision.cache_hit or columns.endpoint not in REROUTABLE_ENDPOINTS
+    if decision.by_header:
+        columns.by_header, columns.header_tier = True, _header_tier(decision)
+
+
+def _add_result(columns: Columns, row: parts.Row) -> None:
+    columns.cost = row.cost_pico
+    columns.spend = row.spend_pico
+    columns.estimated = row.estimated
+    columns.usage_damaged = not _BILLED.isdisjoint(row.dropped)
+    if (usage := row.usage) is not None:
+        columns.input_tokens = usage.input_tokens or 0
+        columns.output_tokens = usage.output_tokens or 0
+        columns.cache_read_tokens = usage.cache_read_tokens or 0
+        columns.cache_write_tokens = usage.cache_write_tokens or 0
+        columns.reasoning_tokens = usage.reasoning_tokens or 0
+        columns.total_tokens = usage.total_tokens or 0
+        columns.usage_source = usage.source or None
+        if usage.cache_write_detail is not None:
+            columns.hour_write_tokens = usage.cache_write_detail.ephemeral_1h_tokens or 0
+    if (latency := row.latency) is not None:
+        columns.ttft_ms = latency.ttft_ms
+        columns.total_ms = latency.total_ms
+        columns.overhead_us = latency.overhead_us
+    if (outcome := row.outcome) is not None:
+        columns.finish_reason = outcome.finish_reason or None
+        columns.error = outcome.error or None
+        columns.client_disconnect = outcome.client_disconnect
+
+
 # Pricing a row without one of these would understate the draft's cost.
-_BILLED = frozenset(f"usage.{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write"))
+_BILLED = frozenset(
+    {"usage", "usage.cache_write_detail", "usage.cache_write_detail.ephemeral_1h_tokens"}
+    | {f"usage.{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write", "reasoning")}
+)
 
 
 def _header_tier(decision: parts.Decision) -> str | None:
@@ -227,45 +237,13 @@ def _header_tier(decision: parts.Decision) -> str | None:
 
 
 def _add_runtime_state(columns: Columns, explain: parts.Explanation) -> None:
-    budgets: dict[str, float] = {}
-    facts: dict[str, float | None] = {}
-    for step in explain.trace or ():
-        if step.read:
-            for name in step.read:
-                if name.startswith("budget.") and _is_number(step.read[name]):
-                    budgets.setdefault(name, step.read[name])
-        if step.filtered:
-            for filtered in step.filtered:
-                for name, fact in _facts_in(filtered.why or ""):
-                    facts.setdefault(f"{filtered.tier}{SEP}{name}", fact)
-        if step.scores:
-            for score in step.scores:
-                for name, fact in score.facts.items() if score.facts else ():
-                    facts.setdefault(f"{score.tier}{SEP}{name}", fact)
-    columns.budgets, columns.facts = budgets or None, facts or None
+    if explain.trace:
+        budgets, facts = recorded_state(explain.trace)
+        columns.budgets, columns.facts = budgets or None, facts or None
     if explain.rolls:
         columns.rolls = {
             f"{roll.node}{SEP}{roll.scope}": roll.value for roll in explain.rolls if roll.value is not None
         }
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) <= 1e308
-
-
-def _facts_in(reason: str) -> list[tuple[str, float | None]]:
-    facts: list[tuple[str, float | None]] = []
-    for part in reason.split(","):
-        name, _, text = part.strip().partition("=")
-        if not name.startswith(("candidate.latency.", "candidate.quality.")):
-            continue
-        try:
-            value = None if text == "absent" else float(text)
-        except ValueError:
-            continue
-        if value is None or _is_number(value):
-            facts.append((name, value))
-    return facts
 
 
 def _add_cascade(columns: Columns, cascade: parts.Cascade, explain: parts.Explanation | None) -> None:

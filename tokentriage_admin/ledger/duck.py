@@ -50,10 +50,12 @@ class DuckEngine(Engine):
         self._failure: duckdb.Error | None = None
         self._connection: duckdb.DuckDBPyConnection | None = None
         shutil.rmtree(scratch, ignore_errors=True)
-        with contextlib.suppress(Unavailable, OSError):  # The follower's next mend() tries again, and reports it.
+        with contextlib.suppress(Unavailable, OSError):  # The follower tries again, and reports it.
             self.mend()
+            self._connect()
 
     def mend(self) -> bool:
+        """Only closes a failed index. `progress` opens it, so that nobody takes a new, empty one for the old."""
         gone = self._file is not None and not self._file.exists()
         self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._connection and not self._failure and not gone:
@@ -62,16 +64,20 @@ class DuckEngine(Engine):
         if gone or (self._failure and _is_damage(self._failure)):
             self._delete()
         self._failure = None
-        try:
-            self._open()
-        except duckdb.Error as error:
-            self._disconnect()
-            if not _is_damage(error):
-                raise Unavailable(f"the index cannot be opened: {error}") from error
-            logger.warning("The index is damaged or of another format, and is being rebuilt.")
-            self._delete()
-            self._open()
         return True
+
+    def _connect(self) -> None:
+        try:
+            try:
+                self._open()
+            except duckdb.Error as error:
+                if not _is_damage(error):
+                    raise
+                logger.warning("The index is damaged or of another format, and is being rebuilt.")
+                self._delete()
+                self._open()
+        except duckdb.Error as error:
+            raise Unavailable(f"the index cannot be opened: {error}") from error
 
     def _open(self) -> None:
         settings: dict[str, Any] = {
@@ -142,6 +148,8 @@ class DuckEngine(Engine):
                 yield records
 
     def progress(self) -> dict[str, Progress]:
+        if self._connection is None:
+            self._connect()
         stored = self.query(f"SELECT follower, progress FROM state_{FORMAT}")
         return {name: msgspec.json.decode(state, type=Progress) for name, state in stored}
 
@@ -209,5 +217,13 @@ def _settle(cursor: duckdb.DuckDBPyConnection, order: list[int], suspects: Sql) 
 
 def _is_damage(error: duckdb.Error) -> bool:
     """Anything but the failures that say nothing against the file itself."""
-    passing = ("no space left", "quota", "too large", "could not set lock", "permission denied", "out of memory")
+    passing = (
+        "no space left",
+        "quota",
+        "too large",
+        "could not set lock",
+        "permission denied",
+        "out of memory",
+        "too many open",
+    )
     return not any(sign in str(error).lower() for sign in passing)

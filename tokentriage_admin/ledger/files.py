@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.lines import MAX_LINE, TOO_LONG
 
-CHUNK = 4 * 2**20
+CHUNK = 2**20
 
 _SUFFIX = r"(?P<number>\.\d{1,6})|(?P<date>[-.]\d{4}[-\d_T.]*)"
 _INFIX = r"(?P<infix>-\d{4}-\d\d-\d\d.*)"
@@ -73,9 +73,9 @@ def open_log(path: Path) -> BufferedIOBase:
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
-def read_chunks(file: BufferedIOBase, start: int = 0) -> Iterator[Chunk]:
-    """Every byte from `start`, in order. Memory stays bounded whatever the lines' lengths."""
-    carried, overlong, fault = b"", False, ""
+def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False) -> Iterator[Chunk]:
+    """Every byte from `start`, which is `overlong` if it lies within a line past the limit. Memory stays bounded."""
+    carried, fault = b"", ""
     file.seek(start)
     while not fault:
         block, fault = _read_block(file)

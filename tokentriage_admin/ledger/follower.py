@@ -1,5 +1,6 @@
 """Keeps an engine's rows equal to what the log's files hold."""
 
+import contextlib
 import copy
 import logging
 import os
@@ -9,22 +10,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import PARALLEL_FROM, Batch, map_chunks, to_batch
 from tokentriage_admin.ledger.engine import Engine, Load
-from tokentriage_admin.ledger.files import discover, open_log, read_chunks
-from tokentriage_admin.ledger.sources import Progress, Source, Stamp
+from tokentriage_admin.ledger.files import discover, read_chunks
+from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 2.0
+_ATTEMPTS = 5
 _COMMIT_BYTES = 96 * 2**20
 _GZIP_RATIO = 8
-
-
-class _Moved(Exception):
-    """A file was renamed or replaced under us; the next pass will find it."""
 
 
 class Follower:
@@ -35,79 +35,94 @@ class Follower:
         self.progress = Progress()
         self.stopping = threading.Event()
         self._stored: Progress | None = None
+        self._failing = False
 
     def run(self) -> None:
         """Follow until `stopping` is set. A failure is reported and tried again, since most of them clear."""
         while not self.stopping.is_set():
-            try:
-                self.sync()
-            except Exception as error:
-                self._report(error)
+            self.poll()
             self.stopping.wait(RETRY_SECONDS if self.progress.problems else POLL_SECONDS)
 
-    def _report(self, error: Exception) -> None:
-        problem = f"Indexing has stopped and will be tried again: {error}"
-        if problem not in self.progress.problems:
-            logger.warning("%s", problem, exc_info=not isinstance(error, OSError | UserError))
-        self.progress = copy.copy(self.progress)
-        self.progress.problems = [problem]
+    def poll(self) -> None:
+        """One pass over the files, with any failure reported in `progress`."""
+        try:
+            self.sync()
+        except Exception as error:
+            problem = f"Indexing has stopped and will be tried again: {error}"
+            if not self._failing:
+                logger.warning("%s", problem, exc_info=not isinstance(error, OSError | UserError))
+            self.progress, self._failing = replace(self.progress, whole=False, problems=[problem]), True
+        else:
+            self._failing = False
 
     def sync(self) -> None:
         """One pass over the files."""
-        if self.engine.mend() or self._stored is None:
-            self.progress = Progress()
+        if self.engine.mend():
+            self._stored = None
+        if self._stored is None:
+            self.progress = Progress(problems=self.progress.problems)
             self._stored = self.engine.progress().get(self.name, Progress())
-        while True:
-            try:
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(Moved):
                 return self._pass(copy.deepcopy(self._stored))
-            except (_Moved, FileNotFoundError):
-                if not self.engine.scratch.is_dir():
-                    raise
+        self._pass(copy.deepcopy(self._stored))
 
     def _pass(self, state: Progress) -> None:
-        paths, missing = discover(self.logs)
+        listing = paths, missing = discover(self.logs)
         known = state.sources
         state.missing, state.problems = [str(log) for log in missing], []
-        state.sources = _match(known, {path: Stamp.of(path.stat()) for path in paths}, state.problems)
+        state.sources = _match(known, {path: Stamp.of(path) for path in paths}, state.problems)
         unread = [source for source in state.sources if not source.finished]
         backlog = sum(map(_backlog, unread))
         dropped = {source.id for source in known if source.rows} - {source.id for source in state.sources}
-        if backlog >= PARALLEL_FROM or (dropped and backlog):
+        # Rows that seem to be gone may be in a rotation that was made after the folder was listed.
+        if dropped and discover(self.logs) != listing:
+            raise Moved(self.logs[0])
+        added = {source.id for source in unread if source.stamp.size} - {source.id for source in known}
+        # Each file is committed by itself, so a change that spans files would show half made.
+        if backlog >= PARALLEL_FROM or (dropped and backlog) or len(added) > 1 or state.problems:
             state.whole = False
             self._commit(state)
         for source in unread:
-            try:
-                self._read(source, state)
-            except PermissionError as error:
-                state.problems.append(_unreadable(source.path, error))
+            if self.stopping.is_set():
+                return
+            self._read(source, state)
         if not self.stopping.is_set():
-            state.whole = not state.problems
+            if not state.whole and not state.problems:
+                state.whole, state.whole_since = True, time.time_ns()
             self._commit(state)
 
     def _read(self, source: Source, state: Progress) -> None:
-        with open_log(Path(source.path)) as file:
-            if os.fstat(file.fileno()).st_ino != source.stamp.inode:
-                raise _Moved
-            load = Load(source.id, source.offset, replaces=True)
-            source.loose_rows, source.loose_skips = 0, []
-            work = partial(to_batch, source=source.id, folder=self.engine.scratch, keep_raw=self.keep_raw)
-            try:
-                for chunk, batch in map_chunks(work, read_chunks(file, source.offset), _backlog(source)):
+        load = Load(source.id, source.offset, replaces=True)
+        work = partial(to_batch, source=source.id, folder=self.engine.scratch, keep_raw=self.keep_raw)
+        try:
+            with source.open() as file:
+                source.loose_rows, source.loose_skips = 0, []
+                chunks = read_chunks(file, source.offset, source.overlong)
+                for chunk, batch in map_chunks(work, chunks, _backlog(source)):
                     load.batches.append(batch)
                     source.advance(chunk, batch)
                     if chunk.final and source.offset - load.start >= _COMMIT_BYTES:
                         source.bytes_read = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+                        state.whole = False
                         self._commit(state, load)
                         load = Load(source.id, source.offset)
                         if self.stopping.is_set():
                             return
-                source.finished, source.bytes_read = True, source.stamp.size
-                self._commit(state, load)
-            finally:
-                _discard(load.batches)
+            source.finished, source.bytes_read = True, source.stamp.size
+            self._commit(state, load)
+        except PermissionError as error:
+            if error.filename != source.path:
+                raise
+            state.whole = False
+            state.problems = list(dict.fromkeys([*state.problems, _unreadable(source.path)]))
+        finally:
+            _discard(load.batches)
 
     def _commit(self, state: Progress, load: Load | None = None) -> None:
         if load or state != self._stored:
+            if not state.whole:  # Readers must know before the rows change.
+                self.progress = replace(self.progress, whole=False)
             state.updated = max(time.time_ns(), state.updated + 1)
             self._stored, before = None, self._stored  # After a failure, only the engine knows what it holds.
             self.engine.commit(self.name, before or Progress(), state, load)
@@ -135,7 +150,7 @@ def _match(known: list[Source], stamps: dict[Path, Stamp], problems: list[str]) 
             if source.stamp.inode == stamps[path].inode:  # Keep its rows until it can be read again.
                 matched[path] = free.pop(source.id)
                 stamps[path] = source.stamp
-                problems.append(_unreadable(str(path), PermissionError("permission denied")))
+                problems.append(_unreadable(str(path)))
 
     for path, stamp in stamps.items():
         claim(path, by_inode.get(stamp.inode))
@@ -154,8 +169,8 @@ def _backlog(source: Source) -> int:
     return max(size - source.offset, 0)
 
 
-def _unreadable(path: str, error: OSError) -> str:
-    return f"{path} cannot be read: {error.strerror or error}"
+def _unreadable(path: str) -> str:
+    return f"{path} cannot be read: permission denied"
 
 
 def _discard(batches: list[Batch]) -> None:

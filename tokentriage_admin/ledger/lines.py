@@ -16,7 +16,9 @@ TOO_LONG = "longer than 16 MiB"
 
 _PADDING = "\ufeff\0 \t\r"
 _OBJECT_START = re.compile(r'\{\s*"')
-_SALVAGE_BUDGET = 2 * MAX_LINE
+# The work, in characters parsed, that may be wasted on looking for whole records in one damaged line.
+_SALVAGE_BUDGET = 6 * MAX_LINE
+_ATTEMPT_COST = 1000
 
 _decode_row = msgspec.json.Decoder(Row).decode
 _decode_prefix = json.JSONDecoder().raw_decode
@@ -105,11 +107,16 @@ def _salvage(text: str) -> Iterator[Entry]:
             end = _decode_prefix(text, start.start())[1]
             raw = text[start.start() : end].encode().decode()  # Fails on bytes that were not UTF-8.
             entry = _classify(lenient.load_json(raw), raw)
+        except json.JSONDecodeError as error:
+            budget -= error.pos - start.start() + error.pos // 16  # Making the error counts the lines before it.
+            continue
         except (ValueError, RecursionError):
             budget -= len(text)
             continue
         position = end
-        if not isinstance(entry, str):
+        if isinstance(entry, str):
+            budget -= _ATTEMPT_COST
+        else:
             yield entry
             rest.append(text[taken : start.start()])
             taken = end

@@ -238,6 +238,21 @@ class Outcome(Part):
     client_disconnect: bool | None = None
 
 
+# Without one of these, a cascade's spend would leave an attempt out, or count one twice.
+_CASCADE_MONEY = frozenset(
+    f"decision.cascade{member}"
+    for member in (
+        "",
+        ".cascade_unpriced",
+        ".judge_cost",
+        ".judge_cost.unpriced",
+        ".stages",
+        ".stages.accepted",
+        ".stages.cost.unpriced",
+    )
+)
+
+
 class Row(Part):
     req_id: Annotated[str, Meta(min_length=1)]
     ts: str
@@ -276,10 +291,12 @@ class Row(Part):
     def spend_pico(self) -> int | None:
         """The row's cost, its rejected attempts and its judge; None if any of them is unpriced."""
         cost, cascade = self.cost_pico, self.decision.cascade
+        if self.dropped and not _CASCADE_MONEY.isdisjoint(self.dropped):
+            return None
         if cascade is None or cost is None:
             return cost
         rejected, judge = cascade.rejected_pico, cascade.judge_pico
-        if rejected is None or judge is None or "decision.cascade.judge_cost" in self.dropped:
+        if rejected is None or judge is None:
             return None
         spend = cost + rejected + judge
         return spend if spend < 2**63 else None

@@ -11,7 +11,7 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import Batch, map_chunks
 from tokentriage_admin.ledger.files import Chunk, open_log, read_chunks
 from tokentriage_admin.ledger.lines import MAX_LINE, Decided, read_line
-from tokentriage_admin.ledger.sources import Progress, Source, Stamp
+from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
 from tokentriage_admin.ledger.times import Window
 
 OnProgress = Callable[[Progress], None]
@@ -30,8 +30,8 @@ def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided
     # JSON writers leave these characters alone, so it is nearly always enough to decode the lines that hold them.
     needle = max(re.findall(r"[\w.:-]*", req_id, re.ASCII), key=len).encode()
     found = None
-    for path in files if needle else ():
-        with open_log(path) as file:
+    for source in _sources(files) if needle else ():
+        with source.open() as file:
             for chunk in read_chunks(file):
                 for line in () if chunk.fault else _lines_with(needle, chunk.data):
                     for entry in read_line(line):
@@ -50,11 +50,12 @@ def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided
     raise UserError(f'no request "{req_id}" among the log\'s {len(places)} rows{skipped}')
 
 
-def _lines_with(needle: bytes, data: bytes) -> Iterator[bytes]:
-    end = -1
-    while end < len(data) and (hit := data.find(needle, end + 1)) >= 0:
-        end = newline if (newline := data.find(b"\n", hit)) >= 0 else len(data)
-        yield data[data.rfind(b"\n", 0, hit) + 1 : end]
+def _lines_with(needle: bytes, data: bytes) -> list[bytes]:
+    lines, start = [], len(data)
+    while (hit := data.rfind(needle, 0, start)) >= 0:  # On JSON, about twice as fast as find().
+        start, end = data.rfind(b"\n", 0, hit) + 1, data.find(b"\n", hit)
+        lines.append(data[start : end if end >= 0 else None])
+    return lines[::-1]
 
 
 def newest_rows(
@@ -67,11 +68,15 @@ def newest_rows(
     return list(_rows_at(files, kept)), len(inside) - len(kept), progress
 
 
+def _sources(files: list[Path]) -> list[Source]:
+    return [Source(str(path), stamp=Stamp.of(path)) for path in files]
+
+
 def _places(files: list[Path], on_progress: OnProgress) -> tuple[dict[str, Place], Progress]:
-    progress = Progress([Source(str(path), stamp=Stamp.of(path.stat())) for path in files], whole=True)
+    progress = Progress(_sources(files), whole=True)
     places: dict[str, Place] = {}
     for index, source in enumerate(progress.sources):
-        with open_log(files[index]) as file:
+        with source.open() as file:
             for chunk, (batch, stamps) in map_chunks(_stamps, read_chunks(file), source.stamp.size):
                 source.advance(chunk, batch)
                 source.bytes_read = min(source.offset, source.stamp.size)
@@ -103,5 +108,5 @@ def _rows_at(files: list[Path], ids: dict[Place, str]) -> Iterator[Decided]:
                 for place in on_line:
                     entry = entries.get(place.nth)
                     if not isinstance(entry, Decided) or entry.row.req_id != ids[place]:
-                        raise UserError(f"{files[index]} was rotated while it was being read; run the command again")
+                        raise Moved(files[index])
                     yield entry

@@ -1,15 +1,18 @@
 """How far each file has been read. A source is known by its content, so it survives rename, copy and gzip."""
 
+import contextlib
 import os
 import secrets
 import time
 import zlib
+from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import SAMPLES, Batch
 from tokentriage_admin.ledger.files import CHUNK, GZIP_ERRORS, Chunk, open_log
 
@@ -19,13 +22,24 @@ _TAIL = 2**16
 _CLOCK_TICK = 50_000_000
 
 
+class Moved(UserError):
+    """A file was renamed, replaced or cut short between being listed and being read."""
+
+    def __init__(self, path: object) -> None:
+        super().__init__(f"{path} was rotated while it was being read; run the command again")
+
+
 class Stamp(NamedTuple):
     inode: int = 0
     size: int = 0
     modified: int = 0
 
     @classmethod
-    def of(cls, stat: os.stat_result) -> "Stamp":
+    def of(cls, path: Path) -> "Stamp":
+        try:
+            stat = path.stat()
+        except FileNotFoundError:
+            raise Moved(path) from None
         settled = abs(time.time_ns() - stat.st_mtime_ns) > _CLOCK_TICK
         return cls(stat.st_ino, stat.st_size, stat.st_mtime_ns if settled else 0)
 
@@ -49,6 +63,8 @@ class Source(Struct):
     checksum: int = 0
     head: int = 0
     tail: tuple[int, int] = (0, 0)
+    # Whether `offset` is within a line too long to wait for the end of.
+    overlong: bool = False
     lines: int = 0
     whole_rows: int = 0
     whole_skipped: int = 0
@@ -76,6 +92,19 @@ class Source(Struct):
         loose = [(self.lines, cause) for cause in self.loose_skips]
         return [Skip(self.name, line + 1, cause) for line, cause in self.samples + loose]
 
+    @contextlib.contextmanager
+    def open(self) -> Iterator[BufferedIOBase]:
+        """The file that was stamped. Raises Moved, before or after the reading, if part of it may have been missed."""
+        with _open(Path(self.path)) as file:
+            self._require_same(file)
+            yield file
+            self._require_same(file)
+
+    def _require_same(self, file: BufferedIOBase) -> None:
+        stat = os.fstat(file.fileno())
+        if stat.st_ino != self.stamp.inode or stat.st_size < self.stamp.size:
+            raise Moved(self.path)
+
     def advance(self, chunk: Chunk, batch: Batch) -> None:
         self.newest = max(self.newest, batch.newest)
         if not chunk.final:
@@ -86,6 +115,7 @@ class Source(Struct):
         self.checksum = zlib.crc32(chunk.data, self.checksum)
         self.offset += len(chunk.data)
         self.tail = (min(len(chunk.data), _TAIL), zlib.crc32(chunk.data[-_TAIL:]))
+        self.overlong = bool(chunk.fault) and not batch.lines
         self.lines += batch.lines
         self.whole_rows += batch.rows
         self.whole_skipped += batch.skipped
@@ -97,7 +127,7 @@ class Source(Struct):
         """Whether the file starts with the bytes that this source has read."""
         appended = stamp.inode == self.stamp.inode and (stamp.size > self.stamp.size or not self.stamp.modified)
         try:
-            with open_log(path) as file:
+            with _open(path) as file:
                 if _checksum(file, 0, min(self.offset, _HEAD)) != self.head:
                     return False
                 if appended:
@@ -105,6 +135,13 @@ class Source(Struct):
                 return _checksum(file, 0, self.offset) == self.checksum
         except GZIP_ERRORS:
             return False
+
+
+def _open(path: Path) -> BufferedIOBase:
+    try:
+        return open_log(path)
+    except FileNotFoundError:
+        raise Moved(path) from None
 
 
 def _checksum(file: BufferedIOBase, start: int, length: int) -> int | None:
@@ -124,6 +161,8 @@ class Progress(Struct):
     missing: list[str] = []
     problems: list[str] = []
     updated: int = 0
+    # When it last became whole. If this is the same before and after some queries, they all saw a whole index.
+    whole_since: int = 0
 
     @property
     def skipped(self) -> int:

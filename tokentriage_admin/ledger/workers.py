@@ -1,5 +1,6 @@
 """Processes that decode a large log side by side."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -15,6 +16,7 @@ def start_pool(workers: int) -> ProcessPoolExecutor:
 def _follow_parent() -> None:
     """Leave Ctrl-C to the parent, and do not outlive it even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)  # Rows make many containers and no cycles.
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
