@@ -5,6 +5,7 @@ Nothing here quotes the source in a message, since a draft is often a whole conf
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -22,7 +23,14 @@ from tokentriage_admin.policy.problems import (
 
 # A level of actions takes up to three levels of YAML.
 _MAX_YAML_DEPTH = 3 * MAX_DEPTH + 16
-_NAME_KEYS = ("id", "name", "to", "default_tier", "upstream", "model", "from")
+# Under these keys null is a name like any other. Not under model, where no list of names would catch the slip.
+_NAME_KEYS = ("id", "name", "to", "default_tier", "upstream", "from")
+_UPSTREAM_KEYS = ("name", "provider")
+CURLY_QUOTES = tuple("“”‘’„")
+_TAGGED = re.compile(r"(&\S+\s+)?!(?!!)")
+# What is written before a value's own text: an anchor, then a quote or a block's header.
+_OPENING = re.compile(r"(&\S+\s+)?([\"']|[|>][^\r\n]*)?")
+_NEWLINE = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _TOO_LARGE = "it is larger than 1 MiB"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
@@ -50,6 +58,8 @@ class Document:
     def __init__(self, source: str, check_size: bool = True) -> None:
         self.source = source.removeprefix("\ufeff")
         self.problems: list[Problem] = []
+        # Paths whose fault is reported here, and which would only give a more puzzling error later.
+        self.explained: set[Path] = set()
         self._marks: dict[Path, Any] = {}
         if check_size and len(self.source.encode(errors="replace")) > MAX_BYTES:
             raise DraftError([Problem(_TOO_LARGE)])
@@ -59,45 +69,69 @@ class Document:
         except yaml.MarkedYAMLError as error:
             raise DraftError([self._syntax_problem(error)]) from None
         except (yaml.YAMLError, UnicodeError):
-            raise DraftError([Problem("it holds control characters; save it as plain text in UTF-8")]) from None
+            found = yaml.reader.Reader.NON_PRINTABLE.search(self.source)
+            line = len(_NEWLINE.findall(self.source, 0, found.start() if found else 0)) + 1
+            message = "it holds control characters; save it as plain text in UTF-8"
+            raise DraftError([Problem(message, line=line)]) from None
 
     def sections(self) -> dict[Text, yaml.Node]:
         """The top level, its values still unread."""
         if not isinstance(self._root, yaml.MappingNode):
             raise DraftError([Problem("a draft is YAML with the sections upstreams, tiers and policy", line=1)])
+        self._marks[()] = self._root.start_mark
         return self._entries(self._root, ())
 
     def data(self, node: yaml.Node, path: Path) -> Any:
         if len(path) > _MAX_YAML_DEPTH:
             raise DraftError([self.problem(path[:4], _TOO_DEEP)])
         if isinstance(node, yaml.ScalarNode):
-            self._marks[path] = node.start_mark
-            is_null = node.tag.endswith(":null") and not (node.value and path[-1] in _NAME_KEYS)
-            return None if is_null else _text(node, path)
+            return self._scalar(node, path)
         self._marks.setdefault(path, node.start_mark)
         if isinstance(node, yaml.SequenceNode):
             return [self.data(item, (*path, index)) for index, item in enumerate(node.value)]
-        section = Section({key: self.data(value, key.path) for key, value in self._entries(node, path).items()})
+        section = Section()
         section.path = path
+        for key, value in self._entries(node, path).items():
+            # An upstream's other keys hold its secrets, so their values stay unread.
+            unread = path[0] == "upstreams" and key not in _UPSTREAM_KEYS
+            section[key] = value if unread else self.data(value, key.path)
         return section
 
     def problem(self, path: Path, message: str) -> Problem:
         """A problem at a path, or at the nearest place above it that was written."""
-        mark = next((self._marks[path[:end]] for end in range(len(path), 0, -1) if path[:end] in self._marks), None)
+        mark = next((self._marks[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self._marks), None)
         return _at(mark, message, path)
 
-    def problem_in(self, text: Text, offset: int, message: str) -> Problem:
-        """A problem at a character of a value, however the value was quoted or folded."""
-        index, end = text.node.start_mark.index, text.node.end_mark.index
-        if text.node.style in ("|", ">"):
-            index = self.source.find("\n", index, end)
-        elif text.node.style:
-            index += 1
-        for char in "".join(text[: offset + 1].split()):
-            found = self.source.find(char, index, end)
-            index = found + 1 if found >= 0 else index
-        line_start = self.source.rfind("\n", 0, index - 1) + 1
-        return Problem(message, text.path, self.source.count("\n", 0, line_start) + 1, max(index - line_start, 1))
+    def problem_at(self, key: Text, message: str, named: bool = True) -> Problem:
+        """A problem with a key, rather than with its value."""
+        return _at(key.node.start_mark, message, key.path if named else key.path[:-1])
+
+    def problems_in(self, text: Text, faults: Iterable[tuple[int, str]]) -> Iterator[Problem]:
+        """Problems at offsets into a value, however the value was quoted or folded."""
+        start = text.node.start_mark
+        written = self.source[start.index : text.node.end_mark.index]
+        index = _OPENING.match(written).end()  # type: ignore[union-attr]
+        walked, counted, line, line_start = 0, 0, start.line + 1, -start.column
+        for offset, message in sorted(faults, key=lambda fault: fault[0]):
+            for char in "".join(text[walked : offset + 1].split()):
+                index = written.find(char, index) + 1 or index
+            for newline in _NEWLINE.finditer(written, counted, index):
+                line, line_start = line + 1, newline.end()
+            walked, counted = offset + 1, index
+            yield Problem(message, text.path, line, max(index - line_start, 1), pinpoint=True)
+
+    def _scalar(self, node: yaml.ScalarNode, path: Path) -> Text | None:
+        self._marks[path] = node.start_mark
+        if _TAGGED.match(self.source, node.start_mark.index, node.end_mark.index):
+            # YAML takes the ! for a tag and drops it, which would turn "! request.stream" into its opposite.
+            hint = 'write "not"' if path[-1] in ("when", "where") else "write the value itself"
+            self.problems.append(self.problem(path, f"a value cannot start with !, which is a YAML tag; {hint}"))
+            self.explained.add(path)
+        elif not node.style and node.value.startswith(CURLY_QUOTES):
+            self.problems.append(self.problem(path, "this is in curly quotes; write straight ones, or none"))
+            self.explained.add(path)
+        is_null = node.tag.endswith(":null") and not (node.value and path[-1] in _NAME_KEYS)
+        return None if is_null else _text(node, path)
 
     def _entries(self, node: yaml.Node, path: Path, depth: int = 0) -> dict[Text, yaml.Node]:
         """A mapping's own entries, then those that its merge keys bring."""
@@ -108,13 +142,19 @@ class Document:
                 self.problems.append(_at(key.start_mark, "a key must be a name", path))
             elif key.tag.endswith(":merge"):
                 merged += value.value if isinstance(value, yaml.SequenceNode) else [value]
+            elif key.value.startswith("\xa0"):
+                raise DraftError([_at(key.start_mark, "this line is indented with a no-break space; use spaces")])
             elif key.value in entries:
-                self.problems.append(_at(key.start_mark, f"{quoted(key.value)} is written twice", (*path, key.value)))
+                named = is_plain_key(key.value, value)
+                message = f"{quoted(key.value) if named else 'this key'} is written twice"
+                self.problems.append(_at(key.start_mark, message, (*path, key.value) if named else path))
             else:
                 entries[_text(key, (*path, key.value))] = value
                 self._marks.setdefault((*path, key.value), key.start_mark)
         for other in merged:
-            if not isinstance(other, yaml.MappingNode) or depth > _MAX_YAML_DEPTH:
+            if depth > _MAX_YAML_DEPTH:
+                raise DraftError([_at(other.start_mark, f"merge keys are chained over {_MAX_YAML_DEPTH} deep", path)])
+            if not isinstance(other, yaml.MappingNode):
                 raise DraftError([_at(other.start_mark, "<< takes a mapping, or a list of mappings", path)])
             for key, value in self._entries(other, path, depth + 1).items():
                 entries.setdefault(key, value)
@@ -151,15 +191,24 @@ class Document:
 
     def _syntax_problem(self, error: yaml.MarkedYAMLError) -> Problem:
         mark = error.problem_mark
-        line = self.source[mark.index - mark.column :].partition("\n")[0] if mark else ""
+        line = _NEWLINE.split(self.source[mark.index - mark.column :], maxsplit=1)[0] if mark else ""
         cause = error.problem or "it cannot be read"
         if indent := re.match(r" *([\t\xa0])", line):
             cause = f"it is indented with {'a tab' if indent[1].isascii() else 'a no-break space'}; use spaces"
-        elif re.search(r"\b(when|where): *[\"'!]", line):
-            cause += "; a condition that starts with a quote or ! must itself be in quotes"
+        elif re.search(r"\b(when|where): *!", line):
+            cause += '; write "not" in place of !'
+        elif re.search(r"\b(when|where): *([\"']|.*(: |[,\[]))", line):
+            cause += "; try the whole condition in single quotes"
+        elif any(quote in line for quote in CURLY_QUOTES):
+            cause += "; the line has curly quotes, which YAML does not take for quotes"
         elif error.context_mark and mark and error.context_mark.line != mark.line:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
-        return _at(mark, f"this is not valid YAML: {cause}")
+        return _at(mark, f"this is not valid YAML: {cause}", pinpoint=True)
+
+
+def is_plain_key(key: str, value: yaml.Node) -> bool:
+    """Whether a key is safe to show. A slip such as {api_key:SECRET} makes a value into a key that has none."""
+    return value.value != "" and re.fullmatch(r"[\w.-]+", key) is not None
 
 
 def _text(node: yaml.ScalarNode, path: Path) -> Text:
@@ -168,5 +217,5 @@ def _text(node: yaml.ScalarNode, path: Path) -> Text:
     return text
 
 
-def _at(mark: Any, message: str, path: Path = ()) -> Problem:
-    return Problem(message, path, mark.line + 1, mark.column + 1) if mark else Problem(message, path)
+def _at(mark: Any, message: str, path: Path = (), pinpoint: bool = False) -> Problem:
+    return Problem(message, path, mark.line + 1, mark.column + 1, pinpoint) if mark else Problem(message, path)

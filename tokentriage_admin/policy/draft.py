@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +11,10 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tokentriage_admin.policy.document import Document, Section
-from tokentriage_admin.policy.problems import DraftError, Problem, quoted
+from tokentriage_admin.policy.document import CURLY_QUOTES, Document, Section, is_plain_key
+from tokentriage_admin.policy.problems import DraftError, Problem, in_order, quoted
 from tokentriage_admin.policy.review import Review
-from tokentriage_admin.policy.schema import BRANCH, Config, Tier
+from tokentriage_admin.policy.schema import BRANCH, Config, Policy, Tier
 from tokentriage_admin.pricing.catalog import Catalog, Listing
 from tokentriage_admin.pricing.price import own_price
 
@@ -27,6 +27,7 @@ _MESSAGES = {
     "string_too_short": "this cannot be empty",
     "too_short": "this cannot be empty",
     "float_parsing": "this must be a number, such as 2.5, with no unit or comma",
+    "finite_number": "this must be a number",
     "float_type": "this must be a number",
     "int_parsing": "this must be a whole number",
     "int_type": "this must be a whole number",
@@ -75,9 +76,8 @@ class Draft:
 class _Dumper(yaml.CSafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # YAML would leave 1e5 bare, and a bare param that looks like a number is read as one.
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, "'" if re.match(r"[-+.]?\d|(?i:true|false)$", data) else None
-        )
+        misread = re.match(r"[-+]?\.?\d|(?i:true|false)$", data) or data.startswith(CURLY_QUOTES)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if misread else None)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
@@ -90,9 +90,10 @@ def load_draft(source: str, catalog: Catalog, check_size: bool = True) -> Draft:
     data = Section({key: document.data(node, key.path) for key, node in sections.items() if key in Config.model_fields})
     data.path = ()
     review = Review(document, data)  # type: ignore[arg-type]
-    left_out = [key for key in sections if key not in data]
-    for key in left_out:
-        review.warn(key.path, f"this section is ignored{review.suggest(key, Config.model_fields)}")
+    left_out = {key: node for key, node in sections.items() if key not in data}
+    for key, node in left_out.items():
+        hint = "; indent it if it belongs under policy" if key in Policy.model_fields else ""
+        review.ignored(key, node, f"this section is ignored{hint or review.suggest(key, Config.model_fields)}")
     try:
         config = Config.model_validate(data, context=review)
     except ValidationError as failure:
@@ -101,7 +102,7 @@ def load_draft(source: str, catalog: Catalog, check_size: bool = True) -> Draft:
             review.error(path, _message(error, review))
     if review.errors:
         raise DraftError(review.errors, review.warnings)
-    draft = Draft(config, review.warnings, [str(key) for key in left_out])
+    draft = Draft(config, review.warnings, [str(key) for key, node in left_out.items() if is_plain_key(key, node)])
     for index, tier in enumerate(config.tiers):
         if draft.listing(tier, catalog).price is None:
             review.warn(
@@ -109,10 +110,12 @@ def load_draft(source: str, catalog: Catalog, check_size: bool = True) -> Draft:
                 f"tier {quoted(tier.name)} has no price, since the catalog has none for {quoted(tier.model)}; "
                 "rows that move to it are unpriced unless you give the tier a price",
             )
-    return draft
+    return replace(draft, warnings=in_order(review.warnings))
 
 
 def _message(error: ErrorDetails, review: Review) -> str:
+    if error["loc"][-1:] == ("passthrough",):
+        return "this can only be true; to route the request, choose another action"
     if error["type"] == "literal_error":
         choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", " ").lower())
         given = error["input"] if isinstance(error["input"], str) else "this"
@@ -123,7 +126,6 @@ def _message(error: ErrorDetails, review: Review) -> str:
 
 
 def json_schema() -> str:
-    return (
-        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}, indent=1)
-        + "\n"
-    )
+    """The text of draft.schema.json."""
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
+    return json.dumps(schema | {"title": "TokenTriage Admin draft"}, indent=1) + "\n"

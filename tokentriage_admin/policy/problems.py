@@ -24,6 +24,8 @@ class Problem:
     path: Path = ()
     line: int | None = None
     column: int | None = None
+    # The column is printed only where the path does not already lead to the spot.
+    pinpoint: bool = False
 
     @property
     def place(self) -> str:
@@ -35,15 +37,19 @@ class Problem:
         return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in self.path)
 
     def __str__(self) -> str:
-        column = f", column {self.column}" if self.column else ""
+        column = f", column {self.column}" if self.pinpoint else ""
         line = f" (line {self.line}{column})" if self.line else ""
         return printable(f"{self.place or 'draft'}{line}: {self.message}")
 
 
+def in_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(dict.fromkeys(problems), key=lambda problem: (problem.line or 0, problem.column or 0))
+
+
 class DraftError(UserError):
     def __init__(self, problems: Iterable[Problem], warnings: Iterable[Problem] = ()) -> None:
-        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: (problem.line or 0, problem.column or 0))
-        self.warnings = list(warnings)
+        self.problems = in_order(problems)
+        self.warnings = in_order(warnings)
         super().__init__("\n".join(map(str, self.problems)))
 
 
@@ -52,5 +58,6 @@ def quoted(text: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    near = difflib.get_close_matches(word[:80].lower(), list(choices), n=1, cutoff=0.7)
-    return f"; did you mean {quoted(near[0])}?" if near else ""
+    by_lower = {choice.lower(): choice for choice in sorted(choices)}
+    near = difflib.get_close_matches(word[:80].lower(), by_lower, n=1, cutoff=0.7)
+    return f"; did you mean {quoted(by_lower[near[0]])}?" if near else ""

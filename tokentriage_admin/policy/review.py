@@ -8,11 +8,14 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+import yaml
+
 from tokentriage_admin.policy import syntax
-from tokentriage_admin.policy.document import Document, Section, Text
+from tokentriage_admin.policy.document import Document, Section, Text, is_plain_key
 from tokentriage_admin.policy.problems import (
     MAX_COMPARISONS,
     MAX_DEPTH,
+    MAX_NODES,
     MAX_RULES,
     MAX_TIERS,
     DraftError,
@@ -26,8 +29,8 @@ from tokentriage_admin.policy.typecheck import Scope
 ACTIONS = ("to", "passthrough", "refuse", "rules", "split", "select", "cascade")
 ALL_TIERS = "tiers"
 
-# Searching for a near name is slow, and nobody reads this far.
-_MAX_SUGGESTIONS = 50
+# The search for a near name compares pairs of characters. This many serve over a hundred ordinary slips.
+_SUGGESTION_BUDGET = 5_000_000
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -53,7 +56,7 @@ class Review:
         self.document = document
         self.errors: list[Problem] = document.problems
         self.warnings: list[Problem] = []
-        self._suggestions = self._rules = self._comparisons = 0
+        self._searched = self._rules = self._comparisons = self._commas = 0
         self._ids: dict[str, set[str]] = {}
         pools, policy = data.get("pools"), data.get("policy")
         params = policy.get("params") if isinstance(policy, dict) else None
@@ -67,17 +70,28 @@ class Review:
             self._refuse(("tiers",), f"there are more than {MAX_TIERS} tiers")
 
     def error(self, path: Path, message: str) -> None:
-        self.errors.append(self.document.problem(path, message))
+        if path not in self.document.explained:
+            self.errors.append(self.document.problem(path, message))
 
     def warn(self, path: Path, message: str) -> None:
         self.warnings.append(self.document.problem(path, message))
+
+    def unknown_key(self, key: Text, keys: list[str]) -> None:
+        hint = self.suggest(key, keys) or f"; the keys here are {', '.join(keys)}"
+        self.errors.append(self.document.problem_at(key, f"{quoted(key)} is not a known key{hint}"))
+
+    def ignored(self, key: Text, value: yaml.Node, message: str) -> None:
+        self.warnings.append(self.document.problem_at(key, message, named=is_plain_key(key, value)))
 
     def _refuse(self, path: Path, message: str) -> NoReturn:
         raise DraftError([self.document.problem(path, message)])
 
     def suggest(self, word: str, choices: Iterable[str]) -> str:
-        self._suggestions += 1
-        return suggestion(word, choices) if self._suggestions <= _MAX_SUGGESTIONS else ""
+        if self._searched > _SUGGESTION_BUDGET:
+            return ""
+        names = list(choices)
+        self._searched += (len(word) + 10) * sum(len(name) + 10 for name in names)
+        return suggestion(word, names) if self._searched <= _SUGGESTION_BUDGET else ""
 
     def known(self, name: Any, kind: str) -> None:
         if isinstance(name, Text) and name not in self._names[kind]:
@@ -110,6 +124,8 @@ class Review:
             self.error(section.path, f"there must be exactly one action, not {' and '.join(given)}")
         elif not given and not misspelt:
             self.error(section.path, f"there is no action; add one of {', '.join(ACTIONS)}")
+        if param_value(section.get("refuse")) is False:
+            self.error((*section.path, "refuse"), "refuse takes a reason; to refuse nothing, choose another action")
         if section.get("default") is not None and "rules" not in given:
             self.error((*section.path, "default"), "a default goes only beside nested rules")
 
@@ -122,7 +138,7 @@ class Review:
             fields: dict[Any, Any] = rule
             if catch_all is not None:
                 self.warn(rule.path, f"this rule is never reached, since {quoted(catch_all)} before it always matches")
-            elif fields.get("when", "true") == "true":
+            elif str(fields.get("when", "true")).lower() == "true":
                 catch_all = str(fields.get("id"))
 
     def weights(self, path: Path, weights: list[Any]) -> None:
@@ -148,18 +164,25 @@ class Review:
     def condition(self, text: Any, candidates: bool) -> syntax.Condition | None:
         if not isinstance(text, Text):
             raise ValueError("this must be a condition, such as request.has_tools")
+        if text.path in self.document.explained:
+            return None
+        self._commas += text.count(",")
+        if self._commas > MAX_NODES:
+            self._refuse(text.path, f"the lists in conditions have more than {MAX_NODES:,} items in all")
         try:
             condition = syntax.parse(text.lower() if text in ("True", "False", "TRUE", "FALSE") else text)
         except syntax.ConditionError as error:
-            if str(error) == syntax.TOO_MANY:
-                self._refuse(text.path, syntax.TOO_MANY)
-            self.errors.append(self.document.problem_in(text, error.at, str(error)))
+            # A broken condition counts too, or many long ones would take longer to refuse than a valid draft to load.
+            self._count(text, len(re.findall(r"\b(?:and|or)\b", text)))
+            self.errors += self.document.problems_in(text, [(error.at, str(error))])
             return None
-        self._comparisons += sum(max(depth, 1) for _, depth in syntax.tests(condition))
+        self._count(text, sum(max(depth, 1) for _, depth in syntax.tests(condition)))
+        errors = Scope(self._params, candidates, suggest=self.suggest).errors(condition)
+        if faults := [(found.at, str(found)) for found in errors]:
+            self.errors += self.document.problems_in(text, faults)
+        return condition
+
+    def _count(self, text: Text, comparisons: int) -> None:
+        self._comparisons += comparisons
         if self._comparisons > MAX_COMPARISONS:
             self._refuse(text.path, syntax.TOO_MANY)
-        for count, found in enumerate(Scope(self._params, candidates, suggest=self.suggest).errors(condition)):
-            # Placing an error walks the text up to it, so only the first few of a condition get a column.
-            place = self.document.problem_in(text, found.at, str(found)) if count < 10 else None
-            self.errors.append(place or self.document.problem(text.path, str(found)))
-        return condition

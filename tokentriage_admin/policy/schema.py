@@ -20,11 +20,13 @@ from pydantic import (
 
 from tokentriage_admin.policy import syntax
 from tokentriage_admin.policy.document import Section
-from tokentriage_admin.policy.problems import quoted
-from tokentriage_admin.policy.review import ALL_TIERS, Review, param_value
+from tokentriage_admin.policy.review import ACTIONS, ALL_TIERS, Review, param_value
 
 # Marks the branch of a union in an error's location; no key of a draft starts with it.
 BRANCH = "\0"
+# Any other key with no value is as good as left out. A blank condition would match everything, and a blank price
+# would give way to the catalog's.
+_NEVER_BLANK = ("when", "where", "price")
 
 
 def _review(info: ValidationInfo) -> Review:
@@ -46,7 +48,7 @@ def _condition(candidates: bool) -> PlainValidator:
 
 def _printable(name: str) -> str:
     if not name.isprintable():
-        raise ValueError("a name cannot hold control characters")
+        raise ValueError("a name cannot hold control or invisible characters, such as a no-break space")
     return name
 
 
@@ -62,7 +64,9 @@ TierName = Annotated[Name, _checked(lambda review, name: review.known(name, "a t
 UpstreamName = Annotated[Name, _checked(lambda review, name: review.known(name, "an upstream"))]
 PoolName = Annotated[Name, _checked(lambda review, name: review.known(name, "a pool"))]
 DrawId = Annotated[Name, _checked(lambda review, name: review.identity(name, "draw"))]
-Amount = Annotated[float, Field(ge=0, le=10**9), PlainSerializer(lambda value: syntax.number(repr(value)))]
+Amount = Annotated[
+    float, Field(ge=0, le=10**9, allow_inf_nan=False), PlainSerializer(lambda value: syntax.number(repr(value)))
+]
 Mode = Literal["route", "shadow", "ledger"]
 Sticky = Annotated[Literal["trace", "request"], Field(description="The id that a draw is keyed on.")]
 Written = Annotated[Any, PlainSerializer(syntax.write), WithJsonSchema({"type": ["string", "boolean"]})]
@@ -84,15 +88,13 @@ class Model(BaseModel):
         review, keys = _review(info), [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in keys:
-                cls.unknown(review, key, keys)
+                cls.unknown(review, key, data[key], keys)
         cls.review(review, data)
-        # A key with no value is as good as left out, but an empty condition must not match everything.
-        return {str(k): v for k, v in data.items() if k in keys and (v is not None or k in ("when", "where"))}
+        return {str(k): v for k, v in data.items() if k in keys and (v is not None or k in _NEVER_BLANK)}
 
     @classmethod
-    def unknown(cls, review: Review, key: Any, keys: list[str]) -> None:
-        hint = review.suggest(key, keys) or f"; the keys here are {', '.join(keys)}"
-        review.error(key.path, f"{quoted(key)} is not a known key{hint}")
+    def unknown(cls, review: Review, key: Any, value: Any, keys: list[str]) -> None:
+        review.unknown_key(key, keys)
 
     @classmethod
     def review(cls, review: Review, section: Any) -> None:
@@ -106,8 +108,8 @@ class Upstream(Model):
     provider: Name | None = Field(None, description="The price catalog's name for it. Defaults to the name.")
 
     @classmethod
-    def unknown(cls, review: Review, key: Any, keys: list[str]) -> None:
-        review.warn(key.path, f"this key is ignored{review.suggest(key, keys)}")
+    def unknown(cls, review: Review, key: Any, value: Any, keys: list[str]) -> None:
+        review.ignored(key, value, f"this key is ignored{review.suggest(key, keys)}")
 
 
 class OwnPrice(Model):
@@ -123,7 +125,7 @@ class Tier(Model):
     name: Name
     upstream: UpstreamName
     model: Name
-    price: OwnPrice | None = None
+    price: Annotated[OwnPrice | None, BeforeValidator(lambda price: "" if price is None else price)] = None
 
 
 class Destination(Model):
@@ -188,6 +190,8 @@ Rules = Annotated[list["Rule"], _checked(Review.rules), Field(description="The f
 
 
 class Action(Model):
+    model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": [action]} for action in ACTIONS]})
+
     to: (
         Annotated[
             Annotated[TierName, Tag(f"{BRANCH}tier")] | Annotated[Destination, Tag(f"{BRANCH}model")],

@@ -44,6 +44,7 @@ _HINTS = {
     "&": 'write "and"',
     "|": 'write "or"',
     "!": 'write "not"',
+    "#": "a comment cannot stand inside a condition",
     **dict.fromkeys("\"'", "this quote is never closed"),
     **dict.fromkeys("“”‘’„", "this is a curly quote; write a straight one, \" or '"),
 }

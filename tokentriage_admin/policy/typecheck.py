@@ -38,12 +38,10 @@ class Scope:
 
     def _why_unknown(self, name: str) -> str | None:
         if name.startswith("params."):
-            declared = [f"params.{param}" for param in self.params]
-            return (
-                None
-                if name[7:] in self.params
-                else f"{quoted(name)} is not in policy.params{self.suggest(name, declared)}"
-            )
+            param = name.removeprefix("params.")
+            if param in self.params:
+                return None
+            return f"{quoted(param)} is not in policy.params{self.suggest(param, self.params)}"
         if name in inputs.CANDIDATE_INPUTS and not self.candidates:
             return f"{name} can be read only in a select's where"
         if name.startswith(inputs.AFTERWARDS_PREFIXES) and not self.afterwards:
@@ -52,11 +50,12 @@ class Scope:
             return None
         known = [*inputs.INPUTS, *(family + name.rpartition(".")[2] for family in inputs.FAMILIES if "." in name)]
         known += [*inputs.CANDIDATE_INPUTS] * self.candidates + [*inputs.AFTERWARDS] * self.afterwards
+        known += [f"params.{name}"] * (name in self.params)
         whole = [full for full in known if "." not in name and full.endswith(f".{name}")]
         hint = f"; did you mean {quoted(whole[0])}?" if whole else self.suggest(name, [*known, "true", "false"])
-        return (
-            f"{quoted(name)} is not an input{hint or ('' if '.' in name else '; if it is a string, put it in quotes')}"
-        )
+        if not hint and "." not in name:
+            hint = "; if it is a string, put it in quotes"
+        return f"{quoted(name)} is not an input{hint}"
 
     def _kind(self, operand: Operand) -> Kind | None:
         """None for a list."""
