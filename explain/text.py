@@ -73,7 +73,8 @@ def _details(step: Step) -> Iterator[str]:
 
 def _cascade(cascade: Cascade) -> Iterator[str]:
     stages = cascade.stages or []
-    yield f"cascade:    attempts={len(stages) if cascade.attempts is None else cascade.attempts} final={cascade.final or BLANK}"
+    attempts = len(stages) if cascade.attempts is None else cascade.attempts
+    yield f"cascade:    attempts={attempts} final={cascade.final or BLANK}"
     for stage in stages:
         yield (
             f"  stage {stage.id or BLANK:<12} tier={stage.tier or BLANK} model={stage.model or BLANK} "

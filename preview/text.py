@@ -11,6 +11,17 @@ from tokentriage_admin.terminal import printable
 
 # A comment on GitHub holds 65,536 characters.
 _MARKDOWN_RULES = 100
+_CAUTIONS = {
+    Flag.DEMO: "are synthetic demo rows",
+    Flag.OVER_CONTEXT: "move to a model whose context window is smaller than their prompt",
+    Flag.NO_TOOLS: "carry tools, and move to a model that the catalog does not list as calling tools",
+    Flag.COLD_CACHE: "are priced with their logged cache reads, though their new model's cache starts cold",
+}
+
+
+def cautions(result: Result) -> list[str]:
+    """Reasons to doubt the dollars that no exclusion covers."""
+    return [f"{rows} of the rows {what}" for flag, what in _CAUTIONS.items() if (rows := result.count(flag))]
 
 
 def _notes(result: Result) -> Iterator[tuple[str, str]]:
@@ -18,32 +29,24 @@ def _notes(result: Result) -> Iterator[tuple[str, str]]:
     total, origin = result.total, result.origin
     if total.unavailable:
         names = ", ".join(result.unavailable_inputs)
-        yield (
-            "DISCLOSURE",
-            f"{total.unavailable} rows did not record inputs that the draft reads (excluded from changed and dollars): {names}",
-        )
+        lacking = f"{total.unavailable} rows did not record inputs that the draft reads"
+        yield "DISCLOSURE", f"{lacking} (excluded from changed and dollars): {names}"
     if total.pinned or total.unsupported:
         yield "excluded", f"{total.pinned} pinned rows, {total.unsupported} unsupported rows (counted in rows only)"
     if total.refused_changed:
         unpriced = f", {result.refused_unpriced} of them unpriced" if result.refused_unpriced else ""
-        yield (
-            "refused",
-            f"{total.refused_changed} newly refused rows{unpriced}; their logged spend, {result.refused_spend}, is not counted as a saving",
-        )
+        spend = f"their logged spend, {result.refused_spend}, is not counted as a saving"
+        yield "refused", f"{total.refused_changed} newly refused rows{unpriced}; {spend}"
     if abs(result.drift_pico) > 500_000:
         yield "drift", f"{result.drift} of the delta is price drift: the catalog's prices differ from the logged costs"
     if reused := result.count(Flag.REUSED_DRAW):
-        yield (
-            "draws",
-            f"{reused} rows reused a recorded draw, which assumes the same seed and the same node; a new id draws afresh",
-        )
+        caveat = "which assumes the same seed and the same node; a new id draws afresh"
+        yield "draws", f"{reused} rows reused a recorded draw, {caveat}"
     for assumed in result.assumed:
         yield "assumed", f"{assumed.name}={write_value(assumed.value)} filled {assumed.rows} rows"
     if origin.dropped:
-        yield (
-            "row cap",
-            f"{origin.dropped} older rows dropped; the newest {total.rows} are kept (--all keeps every row)",
-        )
+        kept = f"the newest {total.rows} are kept (--all keeps every row)"
+        yield "row cap", f"{origin.dropped} older rows dropped; {kept}"
     if origin.skipped:
         yield "skipped", f"{origin.skipped} lines, the first at {origin.first_skip}"
     if len(origin.files) > 1:
@@ -87,19 +90,18 @@ def _cell(text: str) -> str:
 def as_markdown(result: Result) -> str:
     total, rules = result.total, list(result.by_rule.items())
     word = {-1: " (a saving)", 1: " (an increase)"}.get(total.delta.sign, "")
-    percent = "" if result.percent is None else f", {result.percent:+.1f}%" if total.delta.sign else ""
+    percent = f", {result.percent:+.1f}%" if result.percent else ""
     first, last = (f"{to_datetime(instant):%Y-%m-%d %H:%M}" for instant in (result.rows.first, result.rows.last))
-    notes = [("provenance", _provenance(result)), *_notes(result)]
-    if demo := result.count(Flag.DEMO):
-        notes.append(("demo", f"{demo} rows are synthetic"))
+    notes = [("provenance", _provenance(result)), *_notes(result), *(("note", each) for each in cautions(result))]
+    delta, drafted = total.delta.text(signed=True), "UNPRICED" if total.delta.unpriced else total.drafted
     lines = [
-        f"### Routing preview: {total.delta.text(signed=True)}{percent}{word}",
+        f"### Routing preview: {delta}{percent}{word}",
         "",
         f"{total.changed:,} of {total.rows:,} requests from {first} to {last} UTC would be routed differently.",
         "",
         "| Logged cost | Draft cost | Delta | Rows in the dollars |",
         "|--:|--:|--:|--:|",
-        f"| {total.logged} | {'UNPRICED' if total.delta.unpriced else total.drafted} | {total.delta.text(signed=True)} | {total.priced:,} of {total.rows:,} |",
+        f"| {total.logged} | {drafted} | {delta} | {total.priced:,} of {total.rows:,} |",
         "",
         "| Draft rule | Rows | Changed | Delta |",
         "|---|--:|--:|--:|",

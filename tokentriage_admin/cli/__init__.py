@@ -3,6 +3,9 @@
 Commands import what they need when they run: loading Django, DuckDB or Pydantic takes longer than many of them do.
 """
 
+import atexit
+import gc
+import os
 import signal
 import sys
 from typing import Any
@@ -10,8 +13,8 @@ from typing import Any
 import click
 
 from tokentriage_admin.cli.demo import demo
-from tokentriage_admin.cli.policy import policy
 from tokentriage_admin.cli.ingest import ingest
+from tokentriage_admin.cli.policy import policy
 from tokentriage_admin.cli.server import recover_admin, serve
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.terminal import printable
@@ -46,4 +49,11 @@ def tokentriage() -> None:
 def main() -> None:
     # Ending by an exception lets temporary folders be removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Output holds arrows and deltas, which a pipe's default encoding may lack.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    # Most of a command's objects live until it ends, so looking for garbage among them, then or before, is wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Pydantic would otherwise read every installed package's metadata in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     tokentriage()

@@ -1,10 +1,11 @@
 """Options and helpers that several commands share."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from tokentriage_admin.policy.draft import Draft
     from tokentriage_admin.pricing.catalog import Catalog
 
+Command = TypeVar("Command", bound=Callable[..., None])
+
 
 class HomePath(click.Path):
     """Also expands ~, which a shell leaves alone in --log=~/x and in a variable."""
@@ -22,7 +25,8 @@ class HomePath(click.Path):
     name = "path"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        return Path(value).expanduser()
+        # Path.expanduser raises for a ~name that is no user, which is only a file's name.
+        return Path(os.path.expanduser(value))  # noqa: PTH111
 
 
 log_option = click.option(
@@ -43,7 +47,7 @@ prices_option = click.option(
 )
 
 
-def config_option(required: bool = True, help: str = "The draft YAML.") -> Any:
+def config_option(required: bool = True, help: str = "The draft YAML.") -> Callable[[Command], Command]:
     return click.option("--config", type=HomePath(), required=required, help=help)
 
 
@@ -75,12 +79,12 @@ def read_draft(path: Path, catalog: "Catalog") -> "Draft":
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes a percentage. The bar shows only on a terminal, and only for long work."""
+    """Yields a function that takes a percentage. The bar shows only on a terminal, for work of many steps."""
     with contextlib.ExitStack() as stack:
         bars: list[Any] = []
 
         def show(percent: int) -> None:
-            if not bars and percent < 50 and sys.stderr.isatty():
+            if not bars and percent < 25 and sys.stderr.isatty():
                 from rich.console import Console
                 from rich.progress import Progress
 

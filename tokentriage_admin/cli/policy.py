@@ -61,6 +61,8 @@ def explain(
     from tokentriage_admin.ledger.files import require_files
     from tokentriage_admin.ledger.scan import find_row
 
+    if assume and config is None:
+        raise click.UsageError("--assume needs --config: a stored explanation is never re-evaluated")
     files = require_files(logs)
     with progress_bar("Reading") as show:
         entry = find_row(files, req_id, lambda progress: show(progress.percent))
@@ -82,6 +84,7 @@ def _explain_beside(
 
     from explain.text import as_text
     from preview.redecide import redecide
+    from preview.replay import Group
     from preview.totals import Preview
     from tokentriage_admin.ledger.memory import memory_ledger
 
@@ -97,7 +100,8 @@ def _explain_beside(
         return
     click.echo(f"{as_text(req_id, entry.row.decision)}\nunder the draft:\n{as_text(req_id, again.decision)}", nl=False)
     outcome = f"{again.group.name.lower()}: {again.why_left_out}" if again.why_left_out else f"Δ{again.delta}"
-    click.echo(printable(f"changed:    {'yes' if again.changed else 'no'}   {outcome}"))
+    changed = "unknown" if again.group is Group.UNAVAILABLE else "yes" if again.changed else "no"
+    click.echo(printable(f"changed:    {changed}   {outcome}"))
 
 
 @policy.command(
@@ -129,9 +133,8 @@ def preview(
     max_increase: str | None,
 ) -> None:
     """Replay a log under a draft, and show what would change and what it would cost."""
-    from preview import text, wire
+    from preview import text
     from preview.gate import Gate
-    from preview.replay import Flag
     from preview.totals import Preview
     from tokentriage_admin.ledger.memory import memory_ledger
     from tokentriage_admin.ledger.times import Window
@@ -154,11 +157,13 @@ def preview(
         raise UserError("the log has no rows in that window")
     result.origin.dropped = ledger.dropped
     if as_json or form == "json":
-        click.echo(printable_json(wire.replay_response(result).model_dump_json(indent=2)))
+        from preview.wire import replay_response
+
+        click.echo(printable_json(replay_response(result).model_dump_json(indent=2)))
     else:
         click.echo(text.as_markdown(result) if form == "markdown" else text.as_text(result), nl=False)
-    if demo_rows := result.count(Flag.DEMO):
-        warn(f"{demo_rows} of the rows are synthetic demo rows", "note")
+    for caution in text.cautions(result):
+        warn(caution, "note")
     if gate and (objection := gate.objection(result)):
         warn(objection, "--max-increase")
         raise SystemExit(GATE_FAILED)
@@ -172,7 +177,8 @@ def validate(config: Path, prices: Path | None) -> None:
     from tokentriage_admin.pricing.catalog import Catalog
 
     draft = read_draft(config, Catalog(prices))
-    click.echo(f"valid: policy_rev {draft.rev}, {len(draft.warnings)} warning(s)")
+    count = len(draft.warnings)
+    click.echo(f"valid: policy_rev {draft.rev}, {count} warning{'' if count == 1 else 's'}")
 
 
 @policy.command(epilog=example("policy migrate --config gateway.yaml > draft.yaml"))
