@@ -20,10 +20,10 @@ class Gate:
 
     @classmethod
     def parse(cls, text: str) -> "Gate":
-        match = re.fullmatch(r"\$?(-?(?:\d{1,15}\.?\d{0,15}|\.\d{1,15})) ?(%?)", text.strip(), re.ASCII)
-        if match is None or (match[2] and "$" in text):
+        match = re.fullmatch(r"(-?)(\$?)(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15}) ?(%?)", text.strip(), re.ASCII)
+        if match is None or (match[2] and match[4]):
             raise UserError("--max-increase takes dollars (25, 0.50) or a percentage (5%)")
-        return cls(Fraction(match[1]), bool(match[2]))
+        return cls(Fraction(match[1] + match[3]), bool(match[4]))
 
     def objection(self, result: Result) -> str | None:
         total = result.total

@@ -125,6 +125,7 @@ def test_text_from_a_log_or_a_draft_stays_text(preview, given):
         (SONNET, "28.58%", 0),
         (SONNET, "28.57%", 3),
         (CHEAP, "0", 0),
+        (CHEAP, "-$0.004", 3),
         (CHEAP, "-94%", 0),
         (CHEAP, "-95%", 3),
     ],

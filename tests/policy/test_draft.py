@@ -90,6 +90,11 @@ def test_a_tier_with_its_own_price_has_no_warning():
     assert load(HEAD.replace("gpt-4o}", "local, price: {input: 0, output: 0}}")).warnings == []
 
 
+def test_a_price_copied_from_a_catalog_of_per_token_rates_is_questioned():
+    [warning] = load(HEAD.replace("gpt-4o}", "m, price: {input: 2.5e-06, output: 1e-05}}")).warnings
+    assert str(warning) == "tiers[2].price (line 5): this looks like dollars per token, but is read as per million"
+
+
 AWKWARD = [
     "null",
     "~",

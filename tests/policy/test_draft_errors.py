@@ -221,7 +221,11 @@ def test_a_draft_in_a_windows_code_page_is_told_to_be_saved_as_utf_8():
     ("tail", "place", "cause"),
     [
         ("\tseed: 1\n", "line 8, column 1", "indented with a tab"),
-        ("\xa0\xa0seed: 1\n", "line 8", "indented with a no-break space"),
+        ("\xa0\xa0seed: 1\n", "line 8", "no-break space"),
+        ("  seed:\xa01\n  params: {}\n", "line 8", "no-break space"),
+        ("  default: {to:\xa0mid}\n", "line 8", "no-break space"),
+        ("  default:\n    to:\xa0mid\n", "line 9", "no-break space"),
+        ("```\n", "line 8, column 1", "Markdown fence"),
         ("  seed: \x07\n", "line 8", "control characters"),
         ('  rules:\n    - when: "a" == dims.team\n', "line 9, column 17", "the whole condition in single quotes"),
         ("  rules: [{when: request.messages in [1]}]\n", "line 8, column 38", "the whole condition in single quotes"),

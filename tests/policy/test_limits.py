@@ -87,6 +87,9 @@ BOMBS = {
     "parentheses": (when("(" * (MIB - 500)), "16 levels"),
     "negations": (when("not " * 250_000 + "true"), "16 levels"),
     "comparisons": (when("a or " * 200_000 + "a"), "10,000 comparisons"),
+    "dashes": ("-" * (MIB - 10) + "\n]: [", "not valid YAML"),
+    "keys on one line": ("a: b: " + "when:" * 200_000, "not valid YAML"),
+    "digits": (f"{HEAD}  params: {{a: {'1' * 1_000_000}x}}\n  seed: x", "a whole number"),
     "long broken conditions": (
         f"x: &x {'a or ' * 9_000}\n{HEAD}  rules: [{'{id: a, when: *x, to: mid},' * 80}]",
         "10,000 comparisons",

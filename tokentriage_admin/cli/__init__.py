@@ -30,8 +30,7 @@ class _Commands(click.Group):
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        for line in message.split("\n"):
-            click.echo(f"error: {printable(line)}", err=True)
+        click.echo("\n".join(f"error: {printable(line)}" for line in message.split("\n")), err=True)
         ctx.exit(1)
 
 

@@ -33,6 +33,7 @@ _OPENING = re.compile(r"(&\S+\s+)?([\"']|[|>][^\r\n]*)?")
 _NEWLINE = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _TOO_LARGE = "it is larger than 1 MiB"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_NO_BREAK = "this line has a no-break space, which YAML takes for a letter; use an ordinary space"
 
 
 class Text(str):
@@ -70,7 +71,7 @@ class Document:
             raise DraftError([self._syntax_problem(error)]) from None
         except (yaml.YAMLError, UnicodeError):
             found = yaml.reader.Reader.NON_PRINTABLE.search(self.source)
-            line = len(_NEWLINE.findall(self.source, 0, found.start() if found else 0)) + 1
+            line = self._line_at(found.start()) if found else None
             message = "it holds control characters; save it as plain text in UTF-8"
             raise DraftError([Problem(message, line=line)]) from None
 
@@ -114,7 +115,8 @@ class Document:
         walked, counted, line, line_start = 0, 0, start.line + 1, -start.column
         for offset, message in sorted(faults, key=lambda fault: fault[0]):
             for char in "".join(text[walked : offset + 1].split()):
-                index = written.find(char, index) + 1 or index
+                # An escaped character is not there as such, so the search for one must not run far.
+                index = written.find(char, index, index + 200) + 1 or index
             for newline in _NEWLINE.finditer(written, counted, index):
                 line, line_start = line + 1, newline.end()
             walked, counted = offset + 1, index
@@ -130,6 +132,8 @@ class Document:
         elif not node.style and node.value.startswith(CURLY_QUOTES):
             self.problems.append(self.problem(path, "this is in curly quotes; write straight ones, or none"))
             self.explained.add(path)
+        elif not node.style and ":\xa0" in node.value:
+            raise DraftError([_at(node.start_mark, _NO_BREAK)])
         is_null = node.tag.endswith(":null") and not (node.value and path[-1] in _NAME_KEYS)
         return None if is_null else _text(node, path)
 
@@ -142,8 +146,8 @@ class Document:
                 self.problems.append(_at(key.start_mark, "a key must be a name", path))
             elif key.tag.endswith(":merge"):
                 merged += value.value if isinstance(value, yaml.SequenceNode) else [value]
-            elif key.value.startswith("\xa0"):
-                raise DraftError([_at(key.start_mark, "this line is indented with a no-break space; use spaces")])
+            elif "\xa0" in key.value and not key.style:
+                raise DraftError([_at(key.start_mark, _NO_BREAK)])
             elif key.value in entries:
                 named = is_plain_key(key.value, value)
                 message = f"{quoted(key.value) if named else 'this key'} is written twice"
@@ -189,12 +193,20 @@ class Document:
                 excess = f"{MAX_NODES:,} nodes" if nodes > MAX_NODES else "4 MiB of text"
                 raise DraftError([_at(event.start_mark, f"it has more than {excess} once aliases are expanded")])
 
+    def _line_at(self, index: int) -> int:
+        return len(_NEWLINE.findall(self.source, 0, index)) + 1
+
     def _syntax_problem(self, error: yaml.MarkedYAMLError) -> Problem:
+        # YAML notices this slip only some lines later.
+        if found := re.search(r"(?m)^[ -]*+([\w-]+:)?\xa0", self.source):
+            return Problem(_NO_BREAK, line=self._line_at(found.end()))
         mark = error.problem_mark
-        line = _NEWLINE.split(self.source[mark.index - mark.column :], maxsplit=1)[0] if mark else ""
+        line = _NEWLINE.split(self.source[mark.index - mark.column :][:500])[0] if mark else ""
         cause = error.problem or "it cannot be read"
-        if indent := re.match(r" *([\t\xa0])", line):
-            cause = f"it is indented with {'a tab' if indent[1].isascii() else 'a no-break space'}; use spaces"
+        if re.match(r" *\t", line):
+            cause = "it is indented with a tab; use spaces"
+        elif line.startswith("```"):
+            cause = "this line is a Markdown fence; remove it"
         elif re.search(r"\b(when|where): *!", line):
             cause += '; write "not" in place of !'
         elif re.search(r"\b(when|where): *([\"']|.*(: |[,\[]))", line):

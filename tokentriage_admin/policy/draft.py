@@ -18,6 +18,7 @@ from tokentriage_admin.policy.schema import BRANCH, Config, Policy, Tier
 from tokentriage_admin.pricing.catalog import Catalog, Listing
 from tokentriage_admin.pricing.price import own_price
 
+_LOWEST_LIKELY_PRICE = 0.001
 _MESSAGES = {
     "missing": "this is required",
     "model_type": "this must be a mapping of keys to values",
@@ -104,6 +105,8 @@ def load_draft(source: str, catalog: Catalog, check_size: bool = True) -> Draft:
         raise DraftError(review.errors, review.warnings)
     draft = Draft(config, review.warnings, [str(key) for key, node in left_out.items() if is_plain_key(key, node)])
     for index, tier in enumerate(config.tiers):
+        if tier.price and 0 < max(tier.price.input, tier.price.output) < _LOWEST_LIKELY_PRICE:
+            review.warn(("tiers", index, "price"), "this looks like dollars per token, but is read as per million")
         if draft.listing(tier, catalog).price is None:
             review.warn(
                 ("tiers", index, "model"),

@@ -31,7 +31,7 @@ ALL_TIERS = "tiers"
 
 # The search for a near name compares pairs of characters. This many serve over a hundred ordinary slips.
 _SUGGESTION_BUDGET = 5_000_000
-_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d[\d_]*+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def param_value(value: Any) -> Any:
