@@ -24,7 +24,7 @@ MAX_WORKERS = 4
 # Chunks handed out ahead, so that workers have work while the engine stores what they have done.
 _AHEAD = 48
 
-_encode_lines = msgspec.json.Encoder().encode_lines
+_encode = msgspec.json.Encoder().encode
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Batch:
     companions_file: Path | None = None
 
     def entries(self, chunk: Chunk) -> Iterator[tuple[int, int, Decided | Companion]]:
-        """Each record with its line's offset and its place on that line. Counts the lines and what is skipped."""
+        """Each record with its line's offset and its place on that line. Counts lines, rows and what is skipped."""
         if chunk.fault:
             self.lines = chunk.data.count(b"\n")
             if self.lines or not chunk.final:
@@ -52,8 +52,12 @@ class Batch:
             for index, entry in enumerate(read_line(line) if line else ()):
                 if isinstance(entry, str):
                     self._skip(self.lines, entry)
-                else:
-                    yield position, index, entry
+                    continue
+                if isinstance(entry, Decided):
+                    self.rows += 1
+                    if entry.ts > self.newest:
+                        self.newest = entry.ts
+                yield position, index, entry
             position += len(ended)
             self.lines += len(line) < len(ended)
 
@@ -67,25 +71,30 @@ class Batch:
             path.unlink(missing_ok=True)
 
 
-def write_records(records: list[Columns] | list[CompanionColumns], folder: Path) -> Path | None:
-    if not records:
+def write_records(records: Iterable[Columns] | Iterable[CompanionColumns], folder: Path) -> Path | None:
+    # Encoding each record as it comes lets the next reuse its memory, which keeps the work in the processor's cache.
+    encoded = b"\n".join(map(_encode, records))
+    if not encoded:
         return None
-    with tempfile.NamedTemporaryFile(dir=folder, suffix=".jsonl", delete=False) as file:
-        file.write(_encode_lines(records))
-    return Path(file.name)
+    descriptor, name = tempfile.mkstemp(dir=folder, suffix=".jsonl")
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(encoded)
+    return Path(name)
 
 
 def to_batch(chunk: Chunk, source: int, folder: Path, keep_raw: bool) -> Batch:
-    batch = Batch()
-    rows, companions = [], []
-    for offset, index, entry in batch.entries(chunk):
-        position = offset + index
-        if isinstance(entry, Decided):
-            rows.append(to_columns(entry, source, position, keep_raw))
-        elif keep_raw:
-            companions.append(CompanionColumns(entry.req_id, id_hash(entry.req_id), source, position, entry.raw))
-    batch.rows, batch.newest = len(rows), max((row.ts for row in rows), default=0)
-    batch.rows_file, batch.companions_file = write_records(rows, folder), write_records(companions, folder)
+    batch, companions = Batch(), []
+
+    def rows() -> Iterator[Columns]:
+        for offset, index, entry in batch.entries(chunk):
+            position = offset + index
+            if isinstance(entry, Decided):
+                yield to_columns(entry, source, position, keep_raw)
+            elif keep_raw:
+                companions.append(CompanionColumns(entry.req_id, id_hash(entry.req_id), source, position, entry.raw))
+
+    batch.rows_file = write_records(rows(), folder)
+    batch.companions_file = write_records(companions, folder)
     return batch
 
 

@@ -2,9 +2,10 @@
 
 import contextlib
 import logging
+import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ from tokentriage_admin.ledger.sql import Sql
 
 logger = logging.getLogger(__name__)
 
-MEMORY_LIMIT = "900MB"
+MEMORY_LIMIT = "800MB"
+# A checkpoint rewrites the last row group whole, and rows carry their JSON, so groups are kept small.
+_ROW_GROUP = 16_384
+_ESSENTIAL = frozenset({"req_id", "id_hash", "ts", "source", "position"})
 
 _TYPES: dict[Any, str] = {
     str: "VARCHAR",
@@ -37,7 +41,17 @@ _TABLES = {
     table: {name: _TYPES[kind] for name, kind, _ in column_types(model)}
     for table, model in (("decisions", Columns), ("companions", CompanionColumns))
 }
-_BROKEN = (duckdb.IOException, duckdb.FatalException, duckdb.SerializationException, duckdb.ConnectionException)
+_STATE = f"store.state_{FORMAT}"
+_VIEWS = """
+    CREATE OR REPLACE VIEW ledger AS FROM store.decisions WHERE stands;
+    CREATE OR REPLACE VIEW companions AS FROM store.companions"""
+_BROKEN = (
+    duckdb.IOException,
+    duckdb.FatalException,
+    duckdb.SerializationException,
+    duckdb.ConnectionException,
+    duckdb.TransactionException,
+)
 
 
 class DuckEngine(Engine):
@@ -47,6 +61,8 @@ class DuckEngine(Engine):
 
     def __init__(self, scratch: Path, file: Path | None = None) -> None:
         self.scratch, self._file = scratch, file
+        self._tables = dict(_TABLES)
+        self._noted: list[Sql] | None = None
         self._failure: duckdb.Error | None = None
         self._connection: duckdb.DuckDBPyConnection | None = None
         shutil.rmtree(scratch, ignore_errors=True)
@@ -87,12 +103,18 @@ class DuckEngine(Engine):
             "autoload_known_extensions": False,
             "storage_compatibility_version": "latest",
         }
-        connection = duckdb.connect(self._file or ":memory:", config=settings)
+        connection = duckdb.connect(config=settings)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(connection.close)
+            if self._file:
+                connection.execute(
+                    f"ATTACH {self.dialect.quote(str(self._file))} AS store (ROW_GROUP_SIZE {_ROW_GROUP})"
+                )
+            else:
+                connection.execute("ATTACH ':memory:' AS store (COMPRESS false)")
             if not connection.execute("SELECT 1 FROM duckdb_tables() LIMIT 1").fetchall():
                 connection.execute(_schema())
-            connection.execute(f"FROM state_{FORMAT}")
+            connection.execute(f"FROM {_STATE}; {_VIEWS}")
             on_failure.pop_all()
         self._connection = connection
 
@@ -121,7 +143,10 @@ class DuckEngine(Engine):
             raise UserError(TOO_SLOW) from error
         except duckdb.OutOfMemoryException as error:
             raise UserError(TOO_LARGE) from error
-        except (*_BROKEN, duckdb.TransactionException) as error:
+        except duckdb.Error as error:
+            # A block that fails its checksum comes as the base class itself.
+            if not isinstance(error, _BROKEN) and type(error) is not duckdb.Error:
+                raise
             if connection is self._connection:
                 self._failure = self._failure or error
             raise Unavailable(f"the index failed and is being recovered: {error}") from error
@@ -137,7 +162,18 @@ class DuckEngine(Engine):
         finally:
             timer.cancel()
 
+    def narrow_to(self, work: Callable[[], object]) -> None:
+        """Rehearses `work` on the empty index, and drops the columns that none of its queries named."""
+        self._noted = []
+        work()
+        named, self._noted = _ESSENTIAL.union(re.findall(r"\w+", " ".join(self._noted))), None
+        columns = self._tables["decisions"]
+        self._tables["decisions"] = {name: kind for name, kind in columns.items() if name in named}
+        self.query(f"DROP TABLE store.decisions; {_decisions_table(self._tables['decisions'])}; {_VIEWS}")
+
     def query(self, sql: Sql) -> list[Record]:
+        if self._noted is not None:
+            self._noted.append(sql)
         with self._cursor() as cursor:
             return self._execute(cursor, sql).fetchall()
 
@@ -150,7 +186,7 @@ class DuckEngine(Engine):
     def progress(self) -> dict[str, Progress]:
         if self._connection is None:
             self._connect()
-        stored = self.query(f"SELECT follower, progress FROM state_{FORMAT}")
+        stored = self.query(f"SELECT follower, progress FROM {_STATE}")
         return {name: msgspec.json.decode(state, type=Progress) for name, state in stored}
 
     def commit(self, follower: str, before: Progress, after: Progress, load: Load | None) -> None:
@@ -164,7 +200,7 @@ class DuckEngine(Engine):
             cursor.begin()
             removed = 0
             for table, removal in ((table, removal) for table in _TABLES for removal in removals):
-                removed += cursor.execute(f"DELETE FROM {table} WHERE {removal}").fetchall()[0][0]
+                removed += cursor.execute(f"DELETE FROM store.{table} WHERE {removal}").fetchall()[0][0]
             for table, files in load.files().items() if load else ():
                 if files:
                     cursor.execute(self._insert(table, files, after.updated))
@@ -173,44 +209,53 @@ class DuckEngine(Engine):
                 _settle(cursor, order, "TRUE")
             elif after.whole:
                 if removed or order != [source.id for source in before.sources]:
-                    _settle(cursor, order, "id_hash IN (SELECT id_hash FROM decisions WHERE NOT stands)")
+                    _settle(cursor, order, "id_hash IN (SELECT id_hash FROM store.decisions WHERE NOT stands)")
                 if load and load.files()["decisions"]:
-                    _settle(cursor, order, f"id_hash IN (SELECT id_hash FROM decisions WHERE {loaded})")
+                    _settle(cursor, order, f"id_hash IN (SELECT id_hash FROM store.decisions WHERE {loaded})")
             name, state = map(self.dialect.quote, (follower, msgspec.json.encode(after).decode()))
-            cursor.execute(f"DELETE FROM state_{FORMAT}; INSERT INTO state_{FORMAT} VALUES ({name}, {state})")
+            cursor.execute(f"DELETE FROM {_STATE}; INSERT INTO {_STATE} VALUES ({name}, {state})")
             cursor.commit()
 
     def _insert(self, table: str, files: list[Path], arrived: int) -> Sql:
-        columns = ", ".join(f"'{name}': '{kind}'" for name, kind in _TABLES[table].items())
+        columns = ", ".join(f"'{name}': '{kind}'" for name, kind in self._tables[table].items())
         return (
-            f"INSERT INTO {table} BY NAME SELECT *, {arrived} AS arrived "
+            f"INSERT INTO store.{table} BY NAME SELECT *, {arrived} AS arrived "
             f"FROM read_json({self.dialect.array(map(str, files))}, columns = {{{columns}}}, "
             f"format = 'newline_delimited', hive_partitioning = false, "
             f"maximum_object_size = {max(path.stat().st_size for path in files) + 1})"
         )
 
 
+def _declared(columns: dict[str, str]) -> Sql:
+    # Reading one row's compressed JSON means unpacking thousands of its neighbours'.
+    return ", ".join(
+        f'"{name}" {kind}' + " USING COMPRESSION uncompressed" * (name == "raw") for name, kind in columns.items()
+    )
+
+
+def _decisions_table(columns: dict[str, str]) -> Sql:
+    return f"CREATE TABLE store.decisions ({_declared(columns)}, arrived BIGINT, stands BOOLEAN DEFAULT TRUE)"
+
+
 def _schema() -> Sql:
-    decisions, companions = (", ".join(f'"{n}" {kind}' for n, kind in table.items()) for table in _TABLES.values())
     return f"""
         BEGIN;
-        CREATE TABLE decisions ({decisions}, arrived BIGINT, stands BOOLEAN DEFAULT TRUE);
-        CREATE TABLE companions ({companions}, arrived BIGINT);
-        CREATE TABLE state_{FORMAT} (follower VARCHAR, progress VARCHAR);
-        CREATE VIEW ledger AS FROM decisions WHERE stands;
+        {_decisions_table(_TABLES["decisions"])};
+        CREATE TABLE store.companions ({_declared(_TABLES["companions"])}, arrived BIGINT);
+        CREATE TABLE {_STATE} (follower VARCHAR, progress VARCHAR);
         COMMIT"""
 
 
 def _settle(cursor: duckdb.DuckDBPyConnection, order: list[int], suspects: Sql) -> None:
     """Of the rows with one id, let only the latest stand; on a tie, the one written last."""
     contested = cursor.execute(
-        f"CREATE OR REPLACE TEMP TABLE contested AS SELECT id_hash FROM decisions WHERE {suspects} "
+        f"CREATE OR REPLACE TEMP TABLE contested AS SELECT id_hash FROM store.decisions WHERE {suspects} "
         "GROUP BY id_hash HAVING count(*) > 1 OR NOT bool_and(stands)"
     ).fetchall()[0][0]
     if contested:
         cursor.execute(f"""
-            UPDATE decisions SET stands = NOT stands WHERE rowid IN (
-                SELECT rowid FROM decisions WHERE id_hash IN (FROM contested)
+            UPDATE store.decisions SET stands = NOT stands WHERE rowid IN (
+                SELECT rowid FROM store.decisions WHERE id_hash IN (FROM contested)
                 QUALIFY stands <> (1 = row_number() OVER (
                     PARTITION BY req_id ORDER BY ts DESC, list_position({order}, source) DESC, position DESC)))""")
 

@@ -121,13 +121,16 @@ def _salvage(text: str) -> Iterator[Entry]:
             rest.append(text[taken : start.start()])
             taken = end
     # What is left of a JSON array of rows is only punctuation.
-    if "".join([*rest, text[taken:]]).strip(_PADDING + "[],"):
+    left = "".join([*rest, text[taken:]]).strip(_PADDING).removeprefix("[").removesuffix("]")
+    if left.strip(_PADDING + ",") or (left and not rest):
         yield _cause(text)
 
 
 def _cause(text: str) -> str:
     if text.startswith("PK\x03\x04"):
         return "it is a spreadsheet or a zip file, not JSON lines"
+    if text.startswith("\x1f\udc8b"):
+        return "it is compressed; give the file a name that ends in .gz"
     if text.startswith("\udcff\udcfe") or text[:40].count("\0") > 10:
         return "it is UTF-16 or binary; save the log as UTF-8"
     if re.search("[\udc80-\udcff]", text):

@@ -22,6 +22,7 @@ from tokentriage_admin.ledger.times import Window
 
 @dataclass
 class MemoryLedger(Ledger):
+    engine: DuckEngine
     read: Progress = field(default_factory=lambda: Progress(whole=True))
     # Rows of the window that a cap left out.
     dropped: int = 0

@@ -94,7 +94,6 @@ def _stamps(chunk: Chunk) -> tuple[Batch, list[tuple[str, int, int, int]]]:
         for offset, nth, entry in batch.entries(chunk)
         if isinstance(entry, Decided)
     ]
-    batch.rows, batch.newest = len(stamps), max((stamp[1] for stamp in stamps), default=0)
     return batch, stamps
 
 

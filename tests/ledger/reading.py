@@ -1,0 +1,73 @@
+"""Reads the same logs in each of the ways that the product does."""
+
+import contextlib
+from typing import NamedTuple
+
+from tokentriage_admin.ledger.columns import Columns
+from tokentriage_admin.ledger.duck import DuckEngine
+from tokentriage_admin.ledger.files import discover
+from tokentriage_admin.ledger.follower import Follower
+from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.memory import memory_ledger
+from tokentriage_admin.ledger.scan import find_row, newest_rows
+from tokentriage_admin.ledger.times import Window
+
+COMPARED = [name for name in Columns.__struct_fields__ if name not in ("source", "position", "raw", "checksum")]
+
+
+class Reading(NamedTuple):
+    rows: list
+    skipped: int
+    first_skip: str
+
+    def column(self, name):
+        return [row[name] for row in self.rows]
+
+
+def quietly(progress):
+    pass
+
+
+def reading(ledger):
+    records = ledger.engine.query(f"SELECT {', '.join(COMPARED)} FROM ledger ORDER BY ts, req_id")
+    progress = ledger.progress()
+    rows = [dict(zip(COMPARED, record, strict=True)) for record in records]
+    return Reading(rows, progress.skipped, str(progress.first_skip or ""))
+
+
+@contextlib.contextmanager
+def index(folder, *logs):
+    """The server's ledger, with its index in `folder`, before any pass over the files."""
+    with contextlib.closing(DuckEngine(folder / "scratch", folder / "index.duckdb")) as engine:
+        yield Ledger(engine, Follower(engine, logs))
+
+
+def by_command(logs, most):
+    with memory_ledger() as ledger:
+        ledger.read_logs(logs, Window(), most, quietly)
+        return reading(ledger)
+
+
+def scanned(*logs):
+    """Each standing row's JSON by its id, and the progress, with no engine involved."""
+    entries, _, progress = newest_rows(discover(logs)[0], Window(), 10**9, quietly)
+    return {entry.row.req_id: entry.raw for entry in entries}, progress
+
+
+def stored(ledger):
+    records = ledger.engine.query("SELECT req_id, raw FROM ledger")
+    assert len(dict(records)) == len(records), "a row is doubled"
+    return dict(records)
+
+
+def read(*logs):
+    """What the logs hold, once the index, both kinds of preview and the search for one id have agreed on it."""
+    with index(logs[0].parent / ".index", *logs) as ledger:
+        ledger.follower.sync()
+        assert ledger.progress().whole
+        result = reading(ledger)
+        for req_id, raw in stored(ledger).items():
+            assert find_row(discover(logs)[0], req_id, quietly).raw == raw
+    assert by_command(logs, None) == result
+    assert by_command(logs, 5000) == result
+    return result

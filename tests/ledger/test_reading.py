@@ -1,0 +1,193 @@
+"""Whole logs. Every test that calls `read` also checks that all the ways of reading agree."""
+
+import gzip
+import json
+import zipfile
+
+import pytest
+
+from tests.ledger.reading import by_command, index, quietly, read, reading
+from tests.rows import START, lines, row, write_log
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger import batches
+from tokentriage_admin.ledger.lines import MAX_LINE
+from tokentriage_admin.ledger.memory import memory_ledger
+from tokentriage_admin.ledger.scan import find_row, newest_rows
+from tokentriage_admin.ledger.sources import Moved
+from tokentriage_admin.ledger.times import SECOND, Window
+
+USD = 10**12
+CLEAN = lines([row(1), row(2), row(3)])
+
+
+def dollars(number, usd, **changes):
+    return row(number, cost={"usd": usd}, **changes)
+
+
+def padded_to(size):
+    return lines([row(2, pad="x" * (size + 1 - len(lines([row(2, pad="")]))))])
+
+
+@pytest.mark.parametrize("after_fragment", [b"\n", b""])
+def test_a_torn_line_does_not_swallow_the_next_record(log, after_fragment):
+    ten, seven = (lines([row(n, usage={"input_tokens": n})]) for n in (10, 7))
+    log.write_bytes(ten + lines([row(9)])[:90] + after_fragment + seven)
+    result = read(log)
+    assert (sum(result.column("input_tokens")), result.skipped) == (17, 1)
+    assert result.first_skip == "decisions.jsonl:2: it is torn, or not valid JSON"
+
+
+def test_a_5_mb_row_counts_like_any_other(log):
+    write_log(log, [dollars(1, 1), dollars(2, 1, dims={"user": "x" * 5_000_000}), dollars(3, 1)])
+    assert sum(read(log).column("spend")) == 3 * USD
+
+
+def test_a_compressed_rotation_counts(log):
+    log.with_suffix(".jsonl.1.gz").write_bytes(gzip.compress(lines([dollars(1, 2)])))
+    write_log(log, [dollars(2, 1)])
+    assert sum(read(log).column("spend")) == 3 * USD
+
+
+def test_a_cut_gzip_file_gives_what_it_has_and_one_skip(log):
+    log.with_suffix(".jsonl.1.gz").write_bytes(gzip.compress(CLEAN, compresslevel=0)[:-60])
+    result = read(log)
+    assert (result.column("req_id"), result.skipped) == (["r1", "r2"], 1)
+    assert result.first_skip.startswith("decisions.jsonl.1.gz:3: the gzip data is damaged")
+
+
+@pytest.mark.parametrize(("size", "skipped"), [(MAX_LINE, 0), (MAX_LINE + 1, 1), (MAX_LINE + 2**22, 1)])
+def test_a_line_may_be_16_mib(log, size, skipped):
+    log.write_bytes(lines([row(1)]) + padded_to(size) + lines([row(3)]))
+    result = read(log)
+    assert result.column("req_id") == (["r1", "r3"] if skipped else ["r1", "r2", "r3"])
+    assert (result.skipped, result.first_skip) == (skipped, "decisions.jsonl:2: longer than 16 MiB" * skipped)
+
+
+def test_an_unterminated_line_past_the_limit_is_skipped_once(log):
+    log.write_bytes(CLEAN + b"x" * (MAX_LINE + 2**22))
+    assert read(log)[1:] == (1, "decisions.jsonl:4: longer than 16 MiB")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf" + CLEAN,
+        CLEAN.replace(b"\n", b"\r\n"),
+        b"\n" + CLEAN.replace(b"\n", b"\n\r\n \t\n"),
+        CLEAN.rstrip(),
+        b"\0" * 3_000_000 + CLEAN,
+        json.dumps([row(1), row(2), row(3)]).encode(),
+        b"[\n" + CLEAN.rstrip().replace(b"\n", b",\n") + b"\n]\n",
+    ],
+    ids=["bom", "crlf", "blank lines", "no final newline", "hole", "array", "array of lines"],
+)
+def test_how_a_log_was_saved_changes_nothing(log, saved):
+    log.write_bytes(CLEAN)
+    clean = by_command([log], 5000)
+    log.write_bytes(saved)
+    assert read(log) == clean
+
+
+@pytest.mark.parametrize("most", [None, 5000])
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (CLEAN.decode().encode("utf-16"), "UTF-16"),
+        (CLEAN.decode().encode("utf-16-be"), "UTF-16"),
+        (b"req_id,ts,usd\nr1,2026-07-14T09:00:00Z,1\n", "CSV"),
+        (json.dumps(row(1), indent=2).encode(), "pretty-printed"),
+        (json.dumps([row(1)], indent=2).encode(), "pretty-printed"),
+        (gzip.compress(CLEAN, mtime=0), r"\.gz"),
+        (b"", "no decision rows"),
+    ],
+    ids=["utf-16", "utf-16-be", "csv", "indented", "indented array", "gzip", "empty"],
+)
+def test_a_file_that_is_no_log_is_refused_with_the_cause(log, saved, cause, most):
+    log.write_bytes(saved)
+    with pytest.raises(UserError, match=cause):
+        by_command([log], most)
+
+
+def test_a_spreadsheet_is_called_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "log.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr(zipfile.ZipInfo("xl/workbook.xml"), "<workbook/>")
+    with pytest.raises(UserError, match="spreadsheet"):
+        by_command([tmp_path / "log.xlsx"], 5000)
+
+
+def test_every_bad_line_is_counted_and_takes_no_neighbour(log):
+    log.write_bytes(lines([row(1)]) + b"null\n{}\n\xff\n" * 10 + lines([row(2)]))
+    result = read(log)
+    assert (result.column("req_id"), *result[1:]) == (["r1", "r2"], 30, "decisions.jsonl:2: it is not a JSON object")
+
+
+def test_of_rows_with_one_id_the_latest_stands_wherever_it_is(log):
+    write_log(log, [dollars(2, 2, req_id="a"), dollars(1, 1, req_id="a", ts="2026-07-14T11:00:01+02:00")])
+    assert read(log).column("spend") == [2 * USD]
+
+
+def test_a_tie_goes_to_the_row_written_last(log):
+    write_log(log.with_suffix(".jsonl.2"), [dollars(1, 1), dollars(2, 1), dollars(3, 1)])
+    write_log(log.with_suffix(".jsonl.1"), [dollars(2, 2), dollars(1, 2)])
+    log.write_bytes(lines([dollars(1, 3), dollars(4, 3)]) + lines([dollars(4, 4)]).strip() + lines([dollars(4, 5)]))
+    assert read(log).column("spend") == [3 * USD, 2 * USD, 1 * USD, 5 * USD]
+
+
+def test_ids_that_share_a_hash_are_different_rows(log):
+    write_log(log, [row(1, req_id="plumless"), row(2, req_id="buckeroo")])
+    result = read(log)
+    assert (len(result.rows), len(set(result.column("id_hash")))) == (2, 1)
+
+
+def test_an_id_is_found_however_json_spells_it(log):
+    ids = ['é/"\\', "日本", "a'b\0"]
+    log.write_bytes(
+        lines(row(n, req_id=each) for n, each in enumerate(ids)) + lines([row(9)]).replace(b"r9", b"r\\u0039")
+    )
+    assert read(log).column("req_id") == [*ids, "r9"]
+
+
+def test_a_companion_is_listed_and_never_counted(log):
+    feedback, settlement = {"kind": "feedback", "req_id": "r1"}, dollars(5, 9, req_id="r1", kind="settlement")
+    write_log(log, [feedback, dollars(1, 1), settlement, {"kind": "feedback", "req_id": "alone"}])
+    result = read(log)
+    assert (result.column("spend"), result.skipped) == ([USD], 0)
+    with index(log.parent, log) as ledger:
+        ledger.follower.sync()
+        assert list(map(json.loads, ledger.companions("r1"))) == [feedback, settlement]
+        assert ledger.find("alone") is None
+    with pytest.raises(UserError, match='no request "alone"'):
+        find_row([log], "alone", quietly)
+
+
+def test_a_cap_keeps_the_windows_newest_rows_by_time_and_id(log):
+    tied = row(3, req_id="r3b")
+    write_log(log, [row(5), tied, row(4), row(1), row(3), row(2), row(9, req_id="r2")])
+    entries, dropped, _ = newest_rows([log], Window(until=START + 5 * SECOND), 2, quietly)
+    assert ({entry.row.req_id for entry in entries}, dropped) == ({"r4", "r3b"}, 2)
+
+
+def test_a_rotation_during_a_command_is_an_error_and_not_a_smaller_total(log):
+    older = write_log(log.with_suffix(".jsonl.1"), [row(1)])
+    write_log(log, [row(2)])
+    with pytest.raises(Moved):
+        newest_rows([older, log], Window(), 9, lambda progress: log.write_bytes(b""))
+
+
+def test_workers_read_what_one_process_does(log, monkeypatch):
+    log.write_bytes(b"".join(lines([row(n % 7000), row(n)]) + b"torn\n" * (n == 4000) for n in range(8000)))
+    alone = by_command([log], None)
+    monkeypatch.setattr(batches, "PARALLEL_FROM", 0)
+    assert (len(alone.rows), alone.first_skip) == (8000, "decisions.jsonl:8003: it is not a JSON object")
+    assert by_command([log], None) == alone
+    assert by_command([log], 8000) == alone
+
+
+def test_a_narrowed_ledger_answers_what_was_rehearsed_and_holds_no_more(log):
+    write_log(log, [dollars(1, 1), dollars(1, 2), dollars(2, 3)])
+    with memory_ledger() as ledger:
+        ledger.engine.narrow_to(lambda: ledger.engine.query("SELECT sum(spend) FROM ledger"))
+        ledger.read_logs([log], Window(), None, quietly)
+        assert ledger.engine.query("SELECT sum(spend) FROM ledger") == [(5 * USD,)]
+        with pytest.raises(Exception, match="not found"):
+            reading(ledger)
