@@ -64,7 +64,7 @@ class Replay(Evaluator):
         define("changed", case([(f"row_group > {Group.REFUSED} OR same_calls = 1", 0)], 1))
         priced = f"row_group = {Group.PRICED}"
         define("delta", case([(f"{priced} AND same_models = 1", 0), (priced, f"{cost} - spend")]))
-        moved = f"row_group <= {Group.UNPRICED} AND same_models = 0 AND NOT {self._same_call('target', 'upstream', 'model')}"
+        moved = f"row_group <= {Group.UNPRICED} AND same_models = 0 AND NOT same_last_call"
         define("moved", case([(moved, 1)], 0))
         define("drift", case([(f"{priced} AND moved = 1", f"{self.models.prices.cost('served_band')} - cost")]))
         self._flags(cost)
@@ -104,7 +104,8 @@ class Replay(Evaluator):
                 ("calls > 1", every_call(self._same_call(target, "stage_upstreams[_call]", "stage_models[_call]")))
             )
             tiers.append(("calls > 1", every_call(self._matches("stage_tiers[_call]", target, "tier"))))
-        define("same_models", case([(case(models, self._same_call("target", "upstream", "model")), 1)], 0))
+        same_last = define("same_last_call", self._same_call("target", "upstream", "model"))
+        define("same_models", case([(case(models, same_last), 1)], 0))
         define("same_calls", case([(case(tiers, self._matches("tier", "target", "tier")), 1)], 0))
 
     def _draft_cost(self) -> Sql:

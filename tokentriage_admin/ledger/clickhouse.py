@@ -30,6 +30,9 @@ _SETTINGS: dict[str, Any] = {
     "group_by_use_nulls": 1,
     "aggregate_functions_null_for_empty": 1,
     "precise_float_parsing": 1,
+    # Working out every branch for every row measured several times as fast as picking out each branch's rows.
+    "short_circuit_function_evaluation": "disable",
+    "query_plan_merge_expressions": 0,
     # Room for the largest draft.
     "max_query_size": 2**28,
     "max_ast_elements": 10**8,
@@ -80,14 +83,15 @@ class ClickHouseEngine(Engine):
 
     def query(self, sql: Sql) -> list[Record]:
         with self._client() as client:
-            return list(map(tuple, client.query(sql, settings=self._limits()).result_rows))
+            return list(map(tuple, client.query(sql, settings=self._limits(sql)).result_rows))
 
     def stream(self, sql: Sql) -> Iterator[list[Record]]:
-        with self._client() as client, client.query_row_block_stream(sql, settings=self._limits()) as blocks:
+        with self._client() as client, client.query_row_block_stream(sql, settings=self._limits(sql)) as blocks:
             yield from (list(map(tuple, block)) for block in blocks)
 
-    def _limits(self) -> dict[str, Any]:
-        return {"max_execution_time": self.deadline} if self.deadline else {}
+    def _limits(self, sql: Sql) -> dict[str, Any]:
+        # Each part of an expression holds a column of a block, so a large draft is given fewer rows at a time.
+        return {"max_execution_time": self.deadline or 0, "max_block_size": max(min(2**30 // len(sql), 2**16), 2**8)}
 
     def progress(self) -> dict[str, Progress]:
         stored = self.query(f"SELECT name, progress FROM {FOLLOWERS.view} ORDER BY name")
@@ -156,7 +160,7 @@ class ClickHouseEngine(Engine):
             return
         tables = client.query("SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()")
         with self._creating:
-            for statement in self._schema.statements({name: engine for name, engine in tables.result_rows}):
+            for statement in self._schema.statements({table[0]: table[1] for table in tables.result_rows}):
                 client.command(statement)
             self._has_schema = True
 

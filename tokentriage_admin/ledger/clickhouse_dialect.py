@@ -1,9 +1,10 @@
 """SQL as ClickHouse spells it."""
 
 import re
+from collections.abc import Container, Sequence
 from typing import Literal
 
-from tokentriage_admin.ledger.sql import Dialect, Sql
+from tokentriage_admin.ledger.sql import Dialect, Scalar, Sql
 
 _TYPES = {"int64": "Int64", "int128": "Int128", "double": "Float64"}
 # The client searches a query's text for comments and keywords, strings included, so these are all escaped.
@@ -13,6 +14,16 @@ _UNSAFE = re.compile(rb"[^\w.|/#=-]|(?<=-)-")
 class ClickHouseDialect(Dialect):
     def quote(self, text: str) -> Sql:
         return "'" + _UNSAFE.sub(lambda byte: b"\\x%02X" % ord(byte[0]), text.encode(errors="replace")).decode() + "'"
+
+    def _lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
+        # A subscript would copy the whole list for every row.
+        return f"transform({index}, range({len(values)}), {self.array(values)}, {self.literal(values[0])})"
+
+    def place(self, text: Sql, choices: Sequence[str]) -> Sql:
+        return f"transform({text}, {self.array(choices)}, range(1, {len(choices) + 1}), 0)" if choices else "0"
+
+    def fence(self, source: Sql, columns: Sequence[str], filtered: Container[str]) -> Sql:
+        return f"(SELECT {', '.join(columns)} FROM {source} LIMIT {2**62})"
 
     def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql:
         return f"to{_TYPES[to]}({value})"

@@ -1,14 +1,29 @@
 """SQL as DuckDB spells it."""
 
+import re
+from collections.abc import Container, Sequence
 from typing import Literal
 
 from tokentriage_admin.ledger.sql import Dialect, Sql
+
+_WILDCARDS = {"%": ".*", "_": "."}
+
+
+def _exactly(character: str) -> str:
+    return character if character.isalnum() else f"\\x{{{ord(character):x}}}"
 
 
 class DuckDialect(Dialect):
     def quote(self, text: str) -> Sql:
         quoted = "'" + text.encode(errors="replace").decode().replace("'", "''") + "'"
         return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+    def fence(self, source: Sql, columns: Sequence[str], filtered: Container[str]) -> Sql:
+        # No filter passes a volatile expression, and unlike a LIMIT it leaves the scan parallel.
+        outputs = (
+            f"CASE WHEN random() < 2 THEN {name} END AS {name}" if name in filtered else name for name in columns
+        )
+        return f"(SELECT {', '.join(outputs)} FROM {source})"
 
     def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql:
         return f"CAST({value} AS {to})"
@@ -17,6 +32,10 @@ class DuckDialect(Dialect):
         return f"(({value}) // {by})"
 
     def like(self, value: Sql, pattern: str) -> Sql:
+        if pattern.count("%") > 2 and ("_" in pattern or "\\" in pattern):
+            # DuckDB backtracks on such a pattern, but matches a regular expression in linear time.
+            parts = (_WILDCARDS.get(part) or _exactly(part[-1]) for part in re.findall(r"(?s)\\.|.", pattern))
+            return f"regexp_full_match({value}, {self.quote('(?s)' + ''.join(parts))})"
         # Without ESCAPE, DuckDB can turn a pattern into a faster prefix or substring search.
         return f"{value} LIKE {self.quote(pattern)}" + (" ESCAPE '\\'" if "\\" in pattern else "")
 

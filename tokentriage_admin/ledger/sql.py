@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Literal
 
 from tokentriage_admin.ledger.columns import Columns
@@ -11,6 +11,7 @@ Sql = str
 Scalar = str | int | float | bool | None
 
 _NAME = re.compile(r"[a-z_][a-z0-9_]*")
+_FILTERS = re.compile(r"\b(WHERE|HAVING)\b", re.IGNORECASE)
 _TABLE_COLUMNS = frozenset([*Columns.__struct_fields__, "arrived"])
 
 
@@ -35,7 +36,14 @@ class Dialect(ABC):
         """values[index], where the index counts from 0 and is in range."""
         if len(set(values)) == 1:
             return self.literal(values[0])
+        return self._lookup(index, values)
+
+    def _lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
         return f"{self.array(values)}[{index} + 1]"
+
+    def place(self, text: Sql, choices: Sequence[str]) -> Sql:
+        """Where a string that is not NULL stands among different constants, or 0."""
+        return self.position(self.array(choices), text) if choices else "0"
 
     def among(self, value: Sql, choices: Sequence[Scalar]) -> Sql:
         return f"{value} IN ({', '.join(map(self.literal, choices))})"
@@ -50,6 +58,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def quote(self, text: str) -> Sql: ...
+
+    @abstractmethod
+    def fence(self, source: Sql, columns: Sequence[str], filtered: Container[str]) -> Sql:
+        """A subquery of these columns that a filter on some of them cannot be pushed down into."""
 
     @abstractmethod
     def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql: ...
@@ -148,7 +160,7 @@ class Relation:
     def select(self, outputs: Iterable[Sql], clauses: Sql = "") -> Sql:
         """SELECT outputs FROM this relation, then the clauses."""
         columns = ", ".join(outputs)
-        needed = self._names_in(f"{columns} {clauses}")
+        needed = used = self._names_in(f"{columns} {clauses}")
         layers = []
         for level in range(max((self._levels[name] for name in needed), default=0), 0, -1):
             new = {name for name in needed if self._levels[name] == level}
@@ -157,6 +169,9 @@ class Relation:
         source = f"({self._base(sorted(needed | {'ts'}))})"
         for layer in reversed(layers):
             source = f"(SELECT {', '.join(layer)} FROM {source})"
+        # A filter that is pushed down takes in each column's formula at every mention, and so grows exponentially.
+        if _FILTERS.search(clauses) and (derived := self._names_in(clauses) & self._definitions.keys()):
+            source = self.dialect.fence(source, sorted(used), derived)
         return f"SELECT {columns} FROM {source} {clauses}"
 
     def _base(self, names: list[str]) -> Sql:
@@ -170,4 +185,4 @@ class Relation:
 
     def _names_in(self, sql: Sql) -> set[str]:
         # A word inside a string may be taken for a name, which costs a column and changes no result.
-        return set(_NAME.findall(sql)) & self._levels.keys()
+        return {name for name in _NAME.findall(sql) if name in self._levels}

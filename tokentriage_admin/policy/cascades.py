@@ -36,7 +36,7 @@ def recorded_place(context: Context, stage: Sql = EACH) -> Sql:
 def define_attempts(context: Context, at: Sql) -> Attempts:
     dialect, plan, define = context.dialect, context.plan, context.relation.define
     cascades = {node: node.stages for node in plan.nodes if isinstance(node, Leaf) and node.stages}
-    planned = define("planned_stages", context.ranges(at, cascades))  # type: ignore[arg-type]
+    planned = define("planned_stages", context.ranges(at, cascades))
     stops = [stage.stop.number if stage.stop else 0 for stage in plan.stages]
     place = recorded_place(context)
     recorded = case([(f"{place} > 0", f"stage_verdicts[{place}]")], UNKNOWN)

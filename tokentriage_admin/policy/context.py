@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from tokentriage_admin.ledger.sql import Dialect, Relation, Sql, any_of, case
 from tokentriage_admin.policy.assumptions import Gap
 from tokentriage_admin.policy.formulas import Formulas, Value, row_value
-from tokentriage_admin.policy.plan import Node, Plan, Target
+from tokentriage_admin.policy.plan import N, Node, Plan, Target
 from tokentriage_admin.policy.syntax import Scalar
 
 
@@ -28,20 +28,18 @@ class Context:
 
     def value(self, name: str) -> Value:
         if name not in self._values:
-            self._values[name] = row_value(self.dialect, name, self.assumed)
+            keep = partial(self.relation.define, f"input_{len(self._values)}")
+            self._values[name] = row_value(self.dialect, name, self.assumed, keep)
         return self._values[name]
 
-    def by_node(self, at: Sql, values: Mapping[Node, Scalar], otherwise: Scalar) -> Sql:
+    def by_node(self, at: Sql, values: Mapping[N, Scalar], otherwise: Scalar) -> Sql:
         """A constant that depends on the node whose number is in `at`."""
-        values = {node: value for node, value in values.items() if value != otherwise}
-        if len(values) <= 3:
+        others = {node.number: value for node, value in values.items() if value != otherwise}
+        if len(others) <= 3:
             literal = self.dialect.literal
-            return case(
-                ((f"{at} = {node.number}", literal(value)) for node, value in values.items()), literal(otherwise)
-            )
-        last = max(node.number for node in values)
-        table = [values.get(node, otherwise) for node in self.plan.nodes[: last + 1]]
-        return self.dialect.lookup(f"least({at}, {last + 1})", [*table, otherwise])
+            return case(((f"{at} = {number}", literal(value)) for number, value in others.items()), literal(otherwise))
+        beyond = max(others) + 1
+        return self.dialect.lookup(f"least({at}, {beyond})", [others.get(n, otherwise) for n in range(beyond + 1)])
 
     def at_any(self, at: Sql, nodes: Sequence[Node]) -> Sql:
         if len(nodes) <= 3:
@@ -51,7 +49,7 @@ class Context:
     def by_target(self, target: Sql, value: Callable[[Target], Scalar]) -> Sql:
         return self.dialect.lookup(target, [value(each) for each in self.plan.targets])
 
-    def ranges(self, at: Sql, ranges: Mapping[Node, range]) -> Sql:
+    def ranges(self, at: Sql, ranges: Mapping[N, range]) -> Sql:
         """The list of numbers that belongs to the node; empty for any other node."""
         starts, stops = ({node: getattr(r, end) for node, r in ranges.items()} for end in ("start", "stop"))
         return self.dialect.integers(self.by_node(at, starts, 0), self.by_node(at, stops, 0))

@@ -5,6 +5,7 @@ A row starts at the plan's root. Each level is one flat CASE that moves it to a 
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.sql import Sql, any_of, case, coalesce
@@ -83,9 +84,13 @@ class Evaluator:
 
     def _first_match(self, node: RuleList) -> Sql:
         formulas, branches = self.context.formulas, []
+        checked: set[str] = set()
+
+        def code(rule: str, lacking: str) -> int:
+            return self.plan.stop(node, lacking, rule).number
+
         for rule, child in node.branches:
-            stop = formulas.stop(rule.when, lambda lacking: self.plan.stop(node, lacking, rule.id).number)  # noqa: B023
-            if stop:
+            if stop := formulas.stop(rule.when, partial(code, rule.id), checked):
                 branches.append((f"{stop} IS NOT NULL", stop))
             branches.append((formulas.truth(rule.when), str(child.number)))
         return case(branches, node.otherwise.number)
@@ -93,7 +98,7 @@ class Evaluator:
     def _finish(self, walked: Sql) -> None:
         dialect, define = self.relation.dialect, self.relation.define
         ending = self.by_leaf(walked, lambda leaf: leaf.ending.value, Ending.ROUTE.value)
-        named = dialect.position(dialect.array(self.plan.tiers), "COALESCE(header_tier, '')")
+        named = dialect.place("COALESCE(header_tier, '')", list(self.plan.tiers))
         applies = f"by_header AND {ending} NOT IN ({Ending.REFUSE}, {Ending.STOP})"
         header = define("header", case([(applies, named)], NO_TARGET))
         picks = [level.selection.target for level in self.levels if level.selection]

@@ -11,13 +11,12 @@ from typing import Any
 
 from tokentriage_admin.ledger import row as parts
 from tokentriage_admin.ledger.engine import Engine
-from tokentriage_admin.ledger.sql import Sql, case
+from tokentriage_admin.ledger.sql import Sql
 from tokentriage_admin.policy import selects, syntax
 from tokentriage_admin.policy.evaluator import Evaluator, Level
-from tokentriage_admin.policy.formulas import Formulas
+from tokentriage_admin.policy.explanation_values import Values, Wanted, plain
 from tokentriage_admin.policy.inputs import CANDIDATE_FACTS, CANDIDATE_INPUTS
 from tokentriage_admin.policy.plan import Drawing, Ending, Leaf, Node, RuleList, Select, Split
-from tokentriage_admin.policy.syntax import Condition, Test
 
 
 @dataclass
@@ -27,12 +26,12 @@ class Explained:
     lacking: str | None
     # The targets called, in order.
     calls: list[int]
-    values: Mapping[Sql, Any]
+    values: Values
 
 
 @dataclass
 class _Walk:
-    values: Mapping[Sql, Any]
+    values: Values
     path: list[str] = field(default_factory=lambda: ["root"])
     trace: list[parts.Step] = field(default_factory=list)
     rolls: list[parts.Roll] = field(default_factory=list)
@@ -40,52 +39,17 @@ class _Walk:
 
 class Explainer:
     def __init__(self, evaluator: Evaluator) -> None:
-        self._evaluator, self._plan, self._dialect = evaluator, evaluator.plan, evaluator.relation.dialect
-        self._columns: dict[Any, Sql] = {name: name for name in ("leaf", "target", "header", "request_model")}
-        self._columns.update(served_by="upstream", attempts=evaluator.attempts.count if evaluator.attempts else "0")
-        self._places: dict[Test, int] = {}
-        for level in evaluator.levels:
-            self._add_columns(level)
+        self._evaluator, self._plan, self._wanted = evaluator, evaluator.plan, Wanted(evaluator)
 
     def explain(self, engine: Engine, also: Sequence[Sql] = (), clauses: Sql = "") -> Iterator[Explained]:
         """Each row of the evaluator's relation. The values of `also` come back in `Explained.values`."""
-        columns = self._columns | {sql: sql for sql in also}
+        columns = self._wanted.columns | {sql: sql for sql in also}
         outputs = (f"{sql} AS _{number}" for number, sql in enumerate(columns.values()))
         for records in engine.stream(self._evaluator.relation.select(outputs, clauses)):
             for record in records:
                 yield self._explain(dict(zip(columns, record, strict=True)))
 
-    def _add_columns(self, level: Level) -> None:
-        columns, dialect, context = self._columns, self._dialect, self._evaluator.context
-        columns[level.then] = level.then
-        if level.draw:
-            columns[level.at, "draw"], columns[level.at, "key"] = level.draw.value, level.draw.key
-            columns[level.at, "by_trace"] = level.draw.by_trace
-        rules = {n: [rule.when for rule, _ in n.branches] for n in level.nodes if isinstance(n, RuleList)}
-        columns[level.at, "rule results"] = self._results(level, rules, context.formulas)  # type: ignore[arg-type]
-        if level.selection is None:
-            return
-        chooser, pool = self._evaluator.selects, level.selection.pool
-        wheres = {node: [node.spec.where] for node in level.nodes if isinstance(node, Select)}
-        each = {"where results": self._results(level, wheres, chooser.formulas)}  # type: ignore[arg-type]
-        each["input_cost"], each["output_cost"] = chooser.costs()
-        each |= {name: chooser.formulas.value_of(name).sql for name in CANDIDATE_INPUTS}
-        columns |= {(level.at, name): dialect.transform(pool, selects.EACH, sql) for name, sql in each.items()}
-        columns[level.at, "verdicts"], columns[level.at, "target"] = level.selection.verdicts, level.selection.target
-
-    def _results(self, level: Level, conditions: Mapping[Node, list[Condition | None]], formulas: Formulas) -> Sql:
-        """The list of the results of all comparisons at the node that the row is on."""
-        lists = []
-        for node, listed in conditions.items():
-            tests = [test for condition in listed if condition for test, _ in syntax.tests(condition)]
-            self._places |= {test: place for place, test in enumerate(tests)}
-            for name in (name for test in tests for name in test.names):
-                if not name.startswith(("params.", "candidate.")):
-                    self._columns[name] = formulas.value_of(name).sql
-            lists.append((f"{level.at} = {node.number}", f"[{', '.join(['FALSE', *map(formulas.truth, tests)])}]"))
-        return case(lists, "[FALSE]")
-
-    def _explain(self, values: Mapping[Any, Any]) -> Explained:
+    def _explain(self, values: Values) -> Explained:
         walk, node = _Walk(values), self._plan.root
         for level in self._evaluator.levels:
             if isinstance(node, Leaf):
@@ -104,23 +68,9 @@ class Explainer:
         assert isinstance(node, Leaf)
         return self._conclude(walk, node)
 
-    def _read(self, condition: Condition | None, results: Sequence[Any], names: list[str]) -> bool:
-        """Adds the names that evaluation read, in order, given each comparison's result."""
-        if condition is None:
-            return True
-        if isinstance(condition, Test):
-            names += condition.names
-            return bool(results[self._places[condition] + 1])
-        outcomes = (self._read(part, results, names) for part in condition.parts)
-        return {"and": all, "or": any, "not": lambda each: not any(each)}[condition.operator](outcomes)  # type: ignore[no-any-return, operator]
-
-    def _value(self, walk: _Walk, name: str) -> Any:
-        return _plain(self._plan.policy.params[name[7:]] if name.startswith("params.") else walk.values[name])
-
     def _rules(self, walk: _Walk, level: Level, node: RuleList, then: Node) -> None:
         for rule, child in node.branches:
-            names: list[str] = []
-            self._read(rule.when, walk.values[level.at, "rule results"], names)  # type: ignore[index]
+            names = self._wanted.names_read(rule.when, walk.values[level.at, "rule results"])
             step = parts.Step(f"rules[{rule.id}]", "skipped", "when=false")
             walk.trace.append(step)
             if isinstance(then, Leaf) and then.undecided == rule.id:
@@ -129,17 +79,18 @@ class Explainer:
             elif child is then:
                 walk.path.append(f"rules[{rule.id}]")
                 step.event, step.why = "matched", None
-            step.read = {name: value for name in names if (value := self._value(walk, name)) is not None} or None
+            read = {name: self._wanted.value(walk.values, name) for name in names}
+            step.read = {name: value for name, value in read.items() if value is not None} or None
             if step.event != "skipped":
                 return
 
     def _roll(self, walk: _Walk, level: Level, node: Drawing, outcome: str) -> None:
-        value, key, by_trace = (walk.values[level.at, name] for name in ("draw", "key", "by_trace"))  # type: ignore[index]
+        value, key, by_trace = (walk.values[level.at, name] for name in ("draw", "key", "by_trace"))
         key_sha7 = hashlib.sha256(key.encode()).hexdigest()[:7]
         walk.rolls.append(parts.Roll(node.identity, "trace" if by_trace else "request", key_sha7, value, outcome))
 
     def _select(self, walk: _Walk, level: Level, node: Select, then: Node) -> None:
-        values: Mapping[Any, Any] = walk.values
+        values = walk.values
         step = parts.Step(f"select[{node.spec.pool}]", "selected" if then is node.picked else "empty")
         step.selector = node.spec.selector
         walk.path.append(f"select[{node.spec.pool}]")
@@ -150,11 +101,11 @@ class Explainer:
             return
         filtered, scored, budgets = [], [], {}
         for place, verdict in enumerate(values[level.at, "verdicts"]):
-            own = {name: _plain(values[level.at, name][place]) for name in CANDIDATE_INPUTS}
-            names: list[str] = []
-            self._read(node.spec.where, values[level.at, "where results"][place], names)
+            own = {name: plain(name, values[level.at, name][place]) for name in CANDIDATE_INPUTS}
+            names = self._wanted.names_read(node.spec.where, values[level.at, "where results"][place])
             names += [selects.QUALITY] if verdict and node.spec.min_quality is not None else []
-            read = {n: own[n] if n in own else self._value(walk, n) for n in names if not n.startswith("params.")}
+            names = [name for name in names if not name.startswith("params.")]
+            read = {name: own[name] if name in own else self._wanted.value(values, name) for name in names}
             budgets |= {name: value for name, value in read.items() if name.startswith("budget.") and value is not None}
             if verdict == 0:
                 why = ", ".join(f"{name}={_reason(value)}" for name, value in read.items())
@@ -164,11 +115,8 @@ class Explainer:
             score = _score(node, own, verdict, costs)
             score.facts = {name: value for name, value in read.items() if name in CANDIDATE_FACTS} or None
             scored.append((verdict < 0, score.score if node.spec.selector == "cheapest_meeting" else 0, place, score))
-        step.read, step.filtered, step.scores = (
-            budgets or None,
-            filtered or None,
-            [each[-1] for each in sorted(scored)] or None,
-        )
+        step.read, step.filtered = budgets or None, filtered or None
+        step.scores = [each[-1] for each in sorted(scored)] or None
         if node.draws and then is node.picked:
             rate = node.spec.explore
             how = "pick" if rate is None else "explore" if values[level.at, "draw"] < rate else "exploit"
@@ -184,7 +132,7 @@ class Explainer:
         stages = [plan.stages[number] for number in walked.stages]
         walk.path += ["cascade"] if stages else []
         if values["header"]:
-            picks = (values.get((level.at, "target")) for level in self._evaluator.levels)  # type: ignore[call-overload]
+            picks = (values.get((level.at, "target")) for level in self._evaluator.levels)
             before = plan.targets[stages[0].target if stages else next(filter(None, picks), walked.target)]
             decision.override = True
             block.overridden = parts.Overridden("x-tt-tier", before.tier, target.tier, bool(stages))
@@ -221,10 +169,6 @@ def _score(node: Select, candidate: Mapping[str, Any], verdict: int, costs: dict
         terms = {"weight": candidate["candidate.pool_weight"]}
     tier, upstream, model = (candidate[f"candidate.{name}"] for name in ("tier", "upstream", "model"))
     return parts.Score(tier, 0 if verdict < 0 else round(sum(terms.values()), 12), upstream, model, terms)
-
-
-def _plain(value: Any) -> Any:
-    return syntax.number(repr(value)) if isinstance(value, float) else value
 
 
 def _reason(value: Any) -> str:

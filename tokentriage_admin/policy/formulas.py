@@ -6,10 +6,13 @@ from typing import NamedTuple
 from tokentriage_admin.ledger.sql import Dialect, Sql, all_of, any_of, case, coalesce
 from tokentriage_admin.policy import inputs
 from tokentriage_admin.policy.assumptions import Gap
-from tokentriage_admin.policy.syntax import Condition, Operand, Scalar, Test
+from tokentriage_admin.policy.syntax import Condition, Name, Operand, Scalar, Test
 from tokentriage_admin.policy.typecheck import Param, constant_of
 
 _TO_LIKE = str.maketrans({"*": "%", "?": "_", "%": r"\%", "_": r"\_", "\\": r"\\"})
+
+# The number that stands for lacking an input.
+Code = Callable[[str], Sql | int]
 
 
 class Value(NamedTuple):
@@ -19,13 +22,16 @@ class Value(NamedTuple):
     gap: Sql | None = None
 
 
-def row_value(dialect: Dialect, name: str, assumed: Mapping[Gap, Scalar]) -> Value:
+def row_value(
+    dialect: Dialect, name: str, assumed: Mapping[Gap, Scalar], keep: Callable[[Sql], Sql] = lambda sql: sql
+) -> Value:
+    """`keep` may make a column of a look-up in a map, so that it is done once however often it is read."""
     found, family = inputs.find_input(name), inputs.family_of(name)
     assert found is not None
     sql = found.column
     if family:
         sql += f"[{dialect.quote(name if family == 'budget.' else name.removeprefix(family))}]"
-        sql = f"NULLIF({sql}, '')" if found.kind is inputs.Kind.STRING else sql
+        sql = keep(f"NULLIF({sql}, '')" if found.kind is inputs.Kind.STRING else sql)
     if found.unrecorded is None:
         return Value(sql)
     if Gap(name) in assumed:
@@ -47,24 +53,32 @@ class Formulas:
             return f"(NOT {self.truth(condition.parts[0])})"
         return (all_of if condition.operator == "and" else any_of)(map(self.truth, condition.parts))
 
-    def stop(self, condition: Condition | None, code: Callable[[str], Sql | int]) -> Sql | None:
-        """The code of the first unavailable input reached, or NULL. None if the condition cannot reach one."""
+    def stop(self, condition: Condition | None, code: Code, checked: set[str]) -> Sql | None:
+        """The code of the first unavailable input reached, or NULL. None if the condition cannot reach one.
+
+        `checked` has the inputs that every row which gets this far has read, and gains those that it reads here.
+        """
         if condition is None:
             return None
-        if not isinstance(condition, Test):
-            return self._stop_among(condition.parts, condition.operator, code)
-        names = [name for name in condition.names if not name.startswith("params.") and condition.operator != "exists"]
-        gaps = [(gap, code(name)) for name in names if (gap := self.value_of(name).gap)]
-        return case(gaps) if gaps else None
+        if isinstance(condition, Test):
+            names = [name for name in condition.names if name not in checked and not name.startswith("params.")]
+            names = [] if condition.operator == "exists" else names
+            checked.update(names)
+            gaps = [(gap, code(name)) for name in names if (gap := self.value_of(name).gap)]
+            return case(gaps) if gaps else None
+        first = self.stop(condition.parts[0], code, checked)
+        further = set(checked)  # Not every row goes on to the other parts.
+        stops = [first, *(self.stop(part, code, further) for part in condition.parts[1:])]
+        return self._first_stop(list(zip(condition.parts, stops, strict=True)), condition.operator)
 
-    def _stop_among(self, parts: tuple[Condition, ...], operator: str, code: Callable[[str], Sql | int]) -> Sql | None:
+    def _first_stop(self, parts: list[tuple[Condition, Sql | None]], operator: str) -> Sql | None:
         if len(parts) == 1:
-            return self.stop(parts[0], code)
+            return parts[0][1]
         # Halving keeps a long chain shallow, and its formula near its own size.
         left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-        first, later = self._stop_among(left, operator, code), self._stop_among(right, operator, code)
+        first, later = self._first_stop(left, operator), self._first_stop(right, operator)
         if later is not None:
-            truths = map(self.truth, left)
+            truths = (self.truth(part) for part, _ in left)
             later = case([(all_of(truths) if operator == "and" else f"NOT {any_of(truths)}", later)])
         stops = [stop for stop in (first, later) if stop]
         return coalesce(stops) if stops else None
@@ -86,4 +100,6 @@ class Formulas:
     def _operand(self, operand: Operand) -> Sql:
         constant = constant_of(operand, self._params)
         assert not isinstance(constant, tuple)
-        return self.value_of(operand.name).sql if constant is None else self._dialect.literal(constant)  # type: ignore[union-attr]
+        if isinstance(operand, Name) and constant is None:
+            return self.value_of(operand.name).sql
+        return self._dialect.literal(constant)

@@ -80,10 +80,10 @@ class Selects:
         count = dialect.cast(f"length({alive})", "int64")
         ways: list[tuple[Sql, Sql | int]] = [(f"{count} = 0", 0)]
         if exploring := {node: node.spec.explore for node in nodes if node.spec.explore}:
-            rate = context.by_node(at, exploring, 0.0)  # type: ignore[arg-type]
-            ways.append(
-                (f"{draw} < {rate}", dialect.cast(f"least(floor({draw} / {rate} * {count}) + 1, {count})", "int64"))
-            )
+            rate = context.by_node(at, exploring, -1.0)
+            # An engine may work this out for every row, so it must be a fair integer for those that do not explore.
+            nth = dialect.cast(f"floor(least({draw}, {rate}) / {rate} * {count})", "int64")
+            ways.append((f"{draw} < {rate}", f"least({nth} + 1, {count})"))
         if cheapest := [node for node in nodes if node.spec.selector == "cheapest_meeting"]:
             costs = define(f"{at}_costs", dialect.transform(alive, EACH, " + ".join(self.costs())))
             ways.append((context.at_any(at, cheapest), dialect.position(costs, dialect.fold("min", costs))))
@@ -113,7 +113,7 @@ class Selects:
             flags.append(case([(f"{quality.sql} >= {self._dialect.literal(spec.min_quality)}", 0)], EXCLUDED))
         if flags:
             verdicts.append((f"{' + '.join(flags)} > 0", f"-({' + '.join(flags)})"))
-        return coalesce([*filter(None, [self.formulas.stop(spec.where, code)]), case(verdicts, EACH)])
+        return coalesce([*filter(None, [self.formulas.stop(spec.where, code, set())]), case(verdicts, EACH)])
 
     def _value(self, name: str) -> Value:
         if name not in CANDIDATE_INPUTS:

@@ -48,9 +48,11 @@ class PriceList:
 
     def cost(self, band: Sql, tokens: Tokens = Tokens()) -> Sql:  # noqa: B008
         """Pico-dollars in 128 bits, or NULL where unpriced."""
-        terms = (
-            f"{self._dialect.cast(n, 'int128')} * {rate}" for n, rate in zip(tokens, self.rates(band), strict=True)
-        )
+        # Kinds that share their rates, as output and reasoning mostly do, share one multiplication.
+        by_rate: dict[Sql, list[Sql]] = {}
+        for count, rate in zip(tokens, self.rates(band), strict=True):
+            by_rate.setdefault(rate, []).append(count)
+        terms = (f"{self._dialect.cast(' + '.join(counts), 'int128')} * {rate}" for rate, counts in by_rate.items())
         return case([(f"{band} > 0", " + ".join(terms))])
 
 
@@ -70,7 +72,7 @@ class LoggedModels:
         self.prices = PriceList(dialect, [listing.price for listing in self.listings])
 
     def card(self, key: Sql) -> Sql:
-        return self._dialect.position(self._dialect.array(self._keys), key) if self._keys else "0"
+        return self._dialect.place(key, self._keys)
 
 
 def logged_models(

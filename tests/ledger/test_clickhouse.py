@@ -1,0 +1,205 @@
+"""What is particular to the shared engine: it is an archive, with many writers, that may be down."""
+
+import contextlib
+import http.server
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from click.testing import CliRunner
+
+from tests.rows import lines, row, rows, write_log
+from tokentriage_admin.cli.ingest import ingest
+from tokentriage_admin.errors import Unavailable, UserError
+from tokentriage_admin.ledger.clickhouse import ClickHouseEngine
+from tokentriage_admin.ledger.clickhouse_followers import SILENT, combined
+from tokentriage_admin.ledger.clickhouse_schema import Schema
+from tokentriage_admin.ledger.follower import Follower
+from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.sources import Progress, Source
+from tokentriage_admin.ledger.times import SECOND, Window, format_instant, parse_instant
+
+
+@pytest.fixture
+def engine(clickhouse):
+    with clickhouse.engine() as engine:
+        yield engine
+
+
+@pytest.fixture
+def log(tmp_path):
+    feedback = row(1, kind="feedback")
+    (tmp_path / "decisions.jsonl").write_bytes(lines([*rows({}, {}), feedback]) + b"not json\n")
+    return tmp_path / "decisions.jsonl"
+
+
+def follow(engine, log, name="a:log"):
+    follower = Follower(engine, [log], name)
+    follower.sync()
+    return follower
+
+
+def ids(engine, where="TRUE"):
+    return [req_id for (req_id,) in engine.query(f"SELECT req_id FROM ledger WHERE {where} ORDER BY ts")]
+
+
+def test_a_restart_and_a_second_copy_double_nothing(engine, log):
+    follow(engine, log)
+    follow(engine, log, "a:folder")
+    with log.open("ab") as file:
+        file.write(lines([row(3)]))
+    follow(engine, log)
+    ledger = Ledger(engine, follow(engine, log, "b:log"), shared=True)
+    assert ids(engine) == ["r1", "r2", "r3"]
+    assert engine.query("SELECT count(*) FROM companions") == [(1,)]
+    progress = ledger.progress()
+    assert (progress.whole, progress.rows, progress.skipped, len(progress.sources)) == (True, 3, 1, 1)
+
+
+def test_different_files_on_two_machines_both_count(engine, log, tmp_path):
+    follow(engine, log)
+    follow(engine, write_log(tmp_path / "other.jsonl", [row(7)]), "b:log")
+    assert Ledger(engine, shared=True).progress().rows == 3
+
+
+def test_rows_stay_when_their_file_goes(engine, log):
+    follower = follow(engine, log)
+    log.unlink()
+    follower.sync()
+    assert ids(engine) == ["r1", "r2"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_window_cannot_bring_back_a_row_replaced_in_another_month(engine, tmp_path, order):
+    for number, ts in enumerate(["2026-01-31T23:59:59Z", "2026-02-01T00:00:01Z"][::order]):
+        follow(engine, write_log(tmp_path / f"{number}.jsonl", [row(1, ts=ts)]), f"a:{number}")
+    february = parse_instant("2026-02-01T00:00:00Z")
+    assert (ids(engine, Window(until=february).sql), ids(engine, Window(since=february).sql)) == ([], ["r1"])
+    relation = Ledger(engine).relation()
+    assert engine.query(relation.select(["count(*)"], f"WHERE ts < {february}")) == [(0,)]
+
+
+def test_of_two_rows_with_one_id_and_time_the_later_written_stands(engine, tmp_path):
+    follower = follow(engine, log := write_log(tmp_path / "d.jsonl", [row(1, cost={"usd": usd}) for usd in (3, 1)]))
+    assert engine.query("SELECT cost FROM ledger") == [(10**12,)]
+    with log.open("ab") as file:
+        file.write(lines([row(1, cost={"usd": 2})]))
+    follower.sync()
+    assert engine.query("SELECT cost FROM ledger") == [(2 * 10**12,)]
+
+
+def test_a_worker_gives_no_total_before_its_follower_has_read_everything(engine, log):
+    worker, seen = Ledger(engine, shared=True, awaited="a:log"), []
+    with pytest.raises(Unavailable, match="still being built"):
+        worker.require_whole(patience=0)
+    follower = Follower(engine, [log], "a:log")
+    follower.on_commit = lambda _: seen.append((worker.progress().whole, Ledger(engine, shared=True).progress().whole))
+    follower.sync()
+    assert seen == [(False, False), (True, True)]
+
+
+def test_a_follower_that_fell_silent_is_reported_and_no_longer_waited_for():
+    unfinished = Progress([Source("/log")], updated=time.time_ns() - 2 * SILENT)
+    progress = combined(Progress(whole=True), "", {"b:/log": unfinished})
+    assert progress.whole
+    assert progress.problems == ["b:/log stopped before it had read all of its files, so rows may be missing"]
+
+
+def test_threads_query_at_once(engine, log):
+    follow(engine, log)
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(ids, [engine] * 9)) == [["r1", "r2"]] * 9
+
+
+def test_a_query_has_a_deadline(engine):
+    engine.deadline = 0.05
+    with pytest.raises(UserError, match="deadline"):
+        engine.query("SELECT sum(sipHash64(number)) FROM numbers(100000000000)")
+
+
+def test_retention_removes_old_rows_and_dropped_tables_are_filled_again(clickhouse, tmp_path):
+    now = time.time_ns()
+    aged = [row(days, ts=format_instant(now - days * 86400 * SECOND)) for days in (33, 30, 0)]
+    with contextlib.closing(ClickHouseEngine(clickhouse.new_url(), retention_days=30)) as engine:
+        follower = follow(engine, write_log(tmp_path / "d.jsonl", aged))
+        [(database,)] = engine.query("SELECT currentDatabase()")
+        clickhouse.admin.command(f"OPTIMIZE TABLE {database}.decision_rows FINAL")
+        assert ids(engine) == ["r30", "r0"]
+        clickhouse.admin.command(f"DROP DATABASE {database} SYNC")
+        clickhouse.admin.command(f"CREATE DATABASE {database}")
+        with pytest.raises(Unavailable):
+            ids(engine)
+        follower.sync()
+        assert ids(engine)[-2:] == ["r30", "r0"]
+
+
+def test_ingest_catches_up_once_clickhouse_answers(clickhouse, log):
+    url = clickhouse.new_url()
+    database = "tokentriage_test_" + url.partition("tokentriage_test_")[2][:12]
+    clickhouse.admin.command(f"DROP DATABASE {database} SYNC")
+    with contextlib.closing(ClickHouseEngine(url)) as engine:
+        follower = Follower(engine, [log])
+        with pytest.raises(Unavailable):
+            follower.sync()
+        clickhouse.admin.command(f"CREATE DATABASE {database}")
+        follower.sync()
+        assert ids(engine) == ["r1", "r2"]
+
+
+def test_a_failing_server_is_unavailable_and_its_password_is_not_shown():
+    class Failing(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_error(500, explain="no such password as s3cr@t")
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            engine = ClickHouseEngine(f"http://user:s3cr%40t@127.0.0.1:{server.server_port}/db")
+            with pytest.raises(Unavailable, match="ClickHouse") as failure:
+                engine.progress()
+        finally:
+            server.shutdown()
+    assert "s3cr" not in str(failure.value)
+    assert failure.value.__suppress_context__
+
+
+@pytest.mark.parametrize("url", ["clickhouse://user:s3cret@host", "https://user:s3cret@host:port", "host:8123"])
+def test_a_malformed_url_is_refused_without_being_quoted(url):
+    with pytest.raises(UserError, match="must look like") as failure:
+        ClickHouseEngine(url)
+    assert "s3cret" not in str(failure.value)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
+    with pytest.raises(UserError, match=r"tokentriage-admin\[clickhouse\]"):
+        ClickHouseEngine("chdb://memory")
+
+
+def test_a_clusters_schema_parses_and_is_sharded_by_id(engine):
+    statements = list(Schema("main", 30).statements({}))
+    parsed = [engine.query(f"SELECT formatQuerySingleLine({engine.dialect.quote(sql)})")[0][0] for sql in statements]
+    assert all("ON CLUSTER main" in sql for sql in parsed)
+    assert "ReplicatedReplacingMergeTree" in parsed[0]
+    assert parsed[1].endswith("decision_rows_local, cityHash64(req_id))")
+
+
+def test_the_ingest_command_makes_one_pass(clickhouse, log):
+    url = clickhouse.new_url()
+    for _ in range(2):
+        result = CliRunner().invoke(ingest, ["--log", str(log), "--once"], env={"TOKENTRIAGE_CLICKHOUSE_URL": url})
+        assert "up to date with 2 rows from 1 file(s)" in result.stderr
+        assert "1 line(s) were skipped" in result.stderr
+    with contextlib.closing(ClickHouseEngine(url)) as engine:
+        assert ids(engine) == ["r1", "r2"]
+
+
+def test_the_ingest_command_needs_a_url(log):
+    result = CliRunner().invoke(ingest, ["--log", str(log)], env={"TOKENTRIAGE_CLICKHOUSE_URL": ""})
+    assert "needs TOKENTRIAGE_CLICKHOUSE_URL" in str(result.exception)

@@ -1,0 +1,69 @@
+"""The forms that both engines must answer alike."""
+
+import hashlib
+import re
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tests.rows import rows
+
+TEXT = st.text(st.sampled_from("'\"\\%_?{}:;$-/*#\0\n aé") | st.characters(codec="utf-8"), max_size=12)
+
+
+@pytest.fixture(scope="module")
+def ledger(module_ledger_of):
+    return module_ledger_of(
+        rows({"trace": {"agent": "a"}}, {"decision": {"tier": "mid"}}, {"cost": {"unpriced": True}})
+    )
+
+
+@settings(max_examples=30)
+@given(st.lists(TEXT, min_size=1, max_size=8))
+@example(["' OR 1=1 --", " insert into x", "{a:String} %(b)s", "/* LIMIT 0", "\\x41", "\\"])
+def test_quoted_text_comes_back_as_it_was(ledger, texts):
+    dialect = ledger.engine.dialect
+    values = (
+        f"{dialect.quote(text)} AS t{n}, {dialect.sha256_52_bits(dialect.quote(text))} AS h{n}"
+        for n, text in enumerate(texts)
+    )
+    [record] = ledger.engine.query(f"SELECT {', '.join(values)}")
+    assert list(record[::2]) == texts
+    assert list(record[1::2]) == [int(hashlib.sha256(text.encode()).hexdigest()[:13], 16) for text in texts]
+
+
+@settings(max_examples=20)
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8))
+def test_a_float_keeps_every_bit(ledger, numbers):
+    literals = (f"{ledger.engine.dialect.literal(number)} AS n{n}" for n, number in enumerate(numbers))
+    assert ledger.engine.query(f"SELECT {', '.join(literals)}") == [tuple(numbers)]
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.sampled_from(["%", "%", "_", "a", "é", ".", r"\%", r"\_", r"\\"]), max_size=7),
+    st.text("aé.%_\\\n", max_size=5),
+)
+def test_like_matches_the_whole_value(ledger, parts, text):
+    dialect = ledger.engine.dialect
+    pattern = "".join({"%": ".*", "_": "."}.get(part) or re.escape(part[-1]) for part in parts)
+    [(found,)] = ledger.engine.query(f"SELECT {dialect.like(dialect.quote(text), ''.join(parts))}")
+    assert bool(found) == bool(re.fullmatch(pattern, text, re.DOTALL))
+
+
+def test_aggregates_are_standard(ledger):
+    query, wide = ledger.engine.query, ledger.engine.dialect.wide
+    assert query(f"SELECT count(*), sum({wide('spend')}), max(ts) FROM ledger WHERE ts < 0") == [(0, None, None)]
+    assert query("SELECT sum(calls) AS calls, max(calls) FROM ledger WHERE calls = 1") == [(3, 1)]
+    assert query(
+        "SELECT GROUPING(tier, agent) AS level, tier, agent, count(*) FROM ledger "
+        "GROUP BY GROUPING SETS ((tier), (agent), ()) ORDER BY level, tier, agent NULLS LAST"
+    ) == [(1, "frontier", None, 2), (1, "mid", None, 1), (2, None, "a", 1), (2, None, None, 2), (3, None, None, 3)]
+
+
+def test_a_filter_on_a_deep_column_is_not_expanded(ledger):
+    relation, name = ledger.relation(), "calls"
+    for level in range(30):
+        name = relation.define(f"level_{level}", f"CASE WHEN {name} > ts THEN {name} ELSE {name} + calls END")
+    assert ledger.engine.query(relation.select(["count(*)"], f"WHERE {name} = 31")) == [(3,)]
