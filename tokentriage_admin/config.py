@@ -1,6 +1,7 @@
 """The server's settings, all from environment variables."""
 
 import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,6 +12,9 @@ from tokentriage_admin.errors import UserError
 
 DEFAULT_LOG = "~/.tokentriage/decisions.jsonl"
 DEFAULT_BIND = "127.0.0.1:9090"
+
+# No variable can set this, so sign-in is off only in a process that `serve --demo` started.
+_demo = False
 
 
 def default_data_dir() -> Path:
@@ -48,7 +52,7 @@ class Config:
             bind=get("TOKENTRIAGE_BIND") or DEFAULT_BIND,
             data_dir=_path(get("TOKENTRIAGE_DATA_DIR") or default_data_dir()),
             prices=_path(prices) if (prices := get("TOKENTRIAGE_PRICES")) else None,
-            demo=get("TOKENTRIAGE_DEMO") == "1",
+            demo=_demo,
             admin_token=get("TOKENTRIAGE_ADMIN_TOKEN", "").strip(),
             base_url=base_url,
             database_url=get("DATABASE_URL", ""),
@@ -56,6 +60,18 @@ class Config:
             clickhouse_cluster=get("TOKENTRIAGE_CLICKHOUSE_CLUSTER", ""),
             retention_days=int(retention) if retention else None,
         )
+
+    @classmethod
+    def serve_demo(cls) -> "Config":
+        global _demo
+        _demo = True
+        return cls.from_environment()
+
+    def make_data_dir(self) -> None:
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.data_dir.stat().st_mode & stat.S_ISVTX:
+            raise UserError(f"{self.data_dir} is shared by all users; choose a data folder of its own")
+        self.data_dir.chmod(0o700)
 
     @property
     def host(self) -> str:

@@ -1,0 +1,79 @@
+"""Everything that the drawer shows of one request."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from explain.text import as_text
+from tokentriage_admin.ledger import lenient
+from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.lines import Decided
+from tokentriage_admin.ledger.row import Dims, Http, Latency, Row, Trace
+from tokentriage_admin.pricing.bill import bill
+from tokentriage_admin.pricing.catalog import Catalog
+from tokentriage_admin.pricing.money import Money
+from tokentriage_admin.web.explanation import ExplanationView
+
+# A row may be 16 MiB, which is too much for a panel.
+_RAW_SHOWN = 200_000
+_TERMS = {
+    "input": "Input",
+    "cache_read": "Cache reads",
+    "cache_write": "Cache writes",
+    "cache_write_1h": "Cache writes, 1 hour",
+    "output": "Output",
+    "reasoning": "Reasoning",
+}
+
+
+def drawer(ledger: Ledger, catalog: Catalog, entry: Decided) -> dict[str, Any]:
+    row, cascade = entry.row, entry.row.decision.cascade
+    cost = bill(ledger, catalog, entry)
+    companions = map(lenient.load_json, ledger.companions(row.req_id))
+    return {
+        "row": row,
+        "ts": entry.ts,
+        "explanation": ExplanationView.of_row(row),
+        "bill": cost,
+        "terms": [
+            (_TERMS[term.kind], term, Money(None if term.rate.pico is None else term.rate.pico * 10**6))
+            for term in cost.terms
+        ],
+        "spend": Money(row.spend_pico),
+        "rejected": cascade and Money(cascade.rejected_pico),
+        "judge": cascade and cascade.judge_cost is not None and Money(cascade.judge_pico),
+        "details": _details(row),
+        "companions": [(companion["kind"], _summary(companion)) for companion in companions],
+        "text": as_text(row.req_id, row.decision),
+        "raw": _pretty(entry.raw) if len(entry.raw) <= _RAW_SHOWN else None,
+    }
+
+
+def _details(row: Row) -> list[tuple[str, object]]:
+    trace, dims, http, latency = row.trace or Trace(), row.dims or Dims(), row.http or Http(), row.latency or Latency()
+    details = {
+        "Team": dims.team,
+        "Tenant": dims.tenant,
+        "Feature": dims.feature,
+        "User": dims.user,
+        "Agent": trace.agent,
+        "Trace": trace.trace_id,
+        "Endpoint": http.endpoint,
+        "Status": http.status,
+        "Latency": latency.total_ms and f"{latency.total_ms:,.0f} ms",
+        "Error": row.outcome and row.outcome.error,
+    }
+    return [(label, value) for label, value in details.items() if value]
+
+
+def _pretty(raw: str) -> str:
+    try:
+        return msgspec.json.format(raw)
+    except (msgspec.DecodeError, RecursionError):
+        return raw
+
+
+def _summary(companion: dict[str, Any]) -> str:
+    rest = {name: value for name, value in companion.items() if name not in ("v", "kind", "req_id", "demo")}
+    return json.dumps(rest, ensure_ascii=False)[1:-1][:2000]

@@ -1,0 +1,125 @@
+"""The request list and its drawer."""
+
+import re
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from explain import listing, search
+from explain.drawer import drawer
+from explain.overview import overview
+from explain.search import Search
+from tokentriage_admin.errors import Unavailable, UserError
+from tokentriage_admin.ledger.times import LATEST
+from tokentriage_admin.web import runtime
+from tokentriage_admin.web.access import Request, allow, wants_fragment
+from tokentriage_admin.web.models import Role
+from tokentriage_admin.web.queries import changed
+from tokentriage_admin.web.templatetags.display import id_path
+
+_RANGES = {"1h": "1 hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
+
+
+def _link(request: Request, **values: object) -> str:
+    """The first page of this list, with these parameters changed."""
+    query = changed(request.GET, [*listing.PARAMETERS, "id"], **values)
+    return reverse("requests") + (f"?{query}" if query else "")
+
+
+def _search(request: Request) -> Search:
+    return Search.parse(request.GET, runtime.ledger(), runtime.catalog())
+
+
+def _overview(request: Request, found: Search) -> dict[str, Any]:
+    shown = overview(found, lambda **values: _link(request, **values))
+    return {"overview": shown, "tiers": [(tier, rows, _link(request, tier=tier)) for tier, rows in shown.tiers]}
+
+
+def _list(request: Request, opened: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
+    query, progress = request.GET, runtime.ledger().progress()
+    sort, kept = query.get("sort") or listing.DEFAULT_SORT, changed(query, ["id"])
+    shown: dict[str, Any] = {
+        "progress": progress,
+        "fields": [(name, label, query.get(name, "")) for name, (label, _) in search.FIELDS.items()],
+        "flags": [(flag, flag in query.getlist("flag")) for flag in search.FLAGS],
+        "chips": [
+            (name, value, _link(request, **{name: [other for other in query.getlist(name) if other != value]}))
+            for name in search.PARAMETERS[1:]
+            for value in filter(None, query.getlist(name))
+        ],
+        "ranges": [(age, label, _link(request, since=age, until="")) for age, label in _RANGES.items()],
+        "sort": sort,
+        "sorts": {
+            name: _link(request, sort=name if sort == f"-{name}" else f"-{name}")
+            for name in ("time", "cost", "latency")
+        },
+        "kept": kept,
+        "base": reverse("requests"),
+        "first_page": _link(request),
+        **(opened or {}),
+    }
+    if progress.whole and (progress.rows or runtime.ledger().shared):
+        try:
+            found = _search(request)
+            shown["page"] = page = listing.page_of(found, query)
+            if page.rows:
+                shown["previous"] = _link(request, before=page.rows[0].cursor)
+                shown["next"], shown["last"] = _link(request, after=page.rows[-1].cursor), _link(request, page="last")
+            # Totals take longer than a page does, so later pages fetch them afterwards.
+            shown |= {} if page.has_previous else _overview(request, found)
+        except Unavailable:
+            raise
+        except UserError as error:
+            looks_like_id = re.fullmatch(r"[\w:-]*\d[\w:-]*", query.get("q", "").strip())
+            shown["error"], status = "no request has this id" if looks_like_id else error, 404 if looks_like_id else 400
+    return render(request, "explain/list.html", shown, status=status)
+
+
+@allow(Role.VIEWER)
+@require_safe
+def requests(request: Request) -> HttpResponse:
+    ledger, text = runtime.ledger(), request.GET.get("q", "").strip()
+    if text and ledger.progress().whole and ledger.find(text):
+        return redirect(reverse("requests") + id_path(text, changed(request.GET, ["q"])))
+    return _list(request)
+
+
+@allow(Role.VIEWER)
+@require_safe
+def request_drawer(request: Request, req_id: str) -> HttpResponse:
+    ledger, req_id = runtime.ledger(), request.GET.get("id", req_id)
+    entry = ledger.find(req_id)
+    kept = changed(request.GET, ["id"])
+    shown = {"req_id": req_id, "base": reverse("requests"), "close": reverse("requests") + (f"?{kept}" if kept else "")}
+    shown |= drawer(ledger, runtime.catalog(), entry) if entry else {}
+    status = 200 if entry else 404
+    if wants_fragment(request):
+        return render(request, "explain/drawer.html", shown, status=status)
+    return _list(request, shown, status)
+
+
+@allow(Role.VIEWER)
+@require_safe
+def totals(request: Request) -> HttpResponse:
+    runtime.ledger().require_whole()
+    return render(request, "explain/overview.html", _overview(request, _search(request)))
+
+
+@allow(Role.VIEWER)
+@require_safe
+def arrivals(request: Request) -> HttpResponse:
+    """Offers the rows that were indexed after a page was drawn, without moving that page."""
+    progress, seen = runtime.ledger().progress(), request.GET.get("seen", "")
+    if not progress.whole or not re.fullmatch(r"[0-9]{1,19}", seen) or progress.updated <= int(seen):
+        return HttpResponse(status=204)
+    [(count,)] = _search(request).query(["count(*)"], also=f"arrived > {min(int(seen), LATEST)}")
+    return render(request, "explain/arrivals.html", {"count": count, "first_page": _link(request, seen="")})
+
+
+@allow(Role.VIEWER)
+@require_safe
+def suggestions(request: Request) -> HttpResponse:
+    return render(request, "explain/suggestions.html", {"values": search.common_values(runtime.ledger())})

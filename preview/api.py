@@ -1,0 +1,29 @@
+"""POST /tt/api/v1/replay and /tt/api/v1/config/validate. Neither stores anything."""
+
+from preview.totals import Preview
+from preview.wire import ReplayRequest, ReplayResponse, ValidateRequest, ValidateResponse, replay_response
+from tokentriage_admin.ledger.times import Window
+from tokentriage_admin.policy.draft import load_draft
+from tokentriage_admin.policy.problems import DraftError
+from tokentriage_admin.web import runtime
+from tokentriage_admin.web.api import Operation, endpoint
+from tokentriage_admin.web.models import Role
+
+
+@endpoint(Operation("POST", "/tt/api/v1/replay", Role.OPERATOR, ReplayResponse, ReplayRequest))
+def replay_run(body: ReplayRequest) -> ReplayResponse:
+    """Replay every row of a window under a draft."""
+    window, catalog = Window.parse(body.since, body.until), runtime.catalog()
+    with runtime.replays.take():
+        preview = Preview(runtime.ledger(), catalog, load_draft(body.policy_yaml, catalog), body.assume or {})
+        return replay_response(preview.run(window))
+
+
+@endpoint(Operation("POST", "/tt/api/v1/config/validate", Role.VIEWER, ValidateResponse, ValidateRequest))
+def config_validate(body: ValidateRequest) -> ValidateResponse:
+    """A draft's errors and warnings."""
+    try:
+        errors, warnings = [], load_draft(body.yaml, runtime.catalog()).warnings
+    except DraftError as error:
+        errors, warnings = error.problems, error.warnings
+    return ValidateResponse(valid=not errors, errors=list(map(str, errors)), warnings=list(map(str, warnings)))

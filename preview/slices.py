@@ -1,0 +1,111 @@
+"""The rows behind a count on a saved preview's page."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django.http import QueryDict
+
+from preview.breakdowns import DIMENSIONS
+from preview.replay import Flag, Group, Replay
+from preview.result import Tally
+from preview.saving import Reopened
+from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger.sql import Sql, all_of
+from tokentriage_admin.ledger.times import Window
+from tokentriage_admin.ledger.values import BLANK
+from tokentriage_admin.pricing.money import Money
+from tokentriage_admin.web.templatetags.display import when
+
+PAGE_SIZE = 50
+FLAG_LABELS = {
+    Flag.ESTIMATED: "estimated usage",
+    Flag.DEMO: "demo rows",
+    Flag.REUSED_DRAW: "reused a draw",
+    Flag.NO_PRICE: "moved to a model with no price",
+    Flag.OVER_CONTEXT: "over the context window",
+    Flag.NO_TOOLS: "moved to a model without tools",
+    Flag.COLD_CACHE: "leaned on a prompt cache",
+    Flag.DRIFTED: "price drift",
+}
+_ORDERS = {
+    "size": "abs(delta) DESC NULLS LAST",
+    "delta": "delta ASC NULLS LAST",
+    "-delta": "delta DESC NULLS LAST",
+    "time": "ts ASC",
+    "-time": "ts DESC",
+}
+
+
+class Replayed(NamedTuple):
+    req_id: str
+    ts: int
+    old_tier: str
+    new_tier: str
+    old_model: str
+    new_model: str
+    rule: str
+    group: str
+    changed: bool
+    logged: Money
+    delta: Money
+
+
+@dataclass(frozen=True)
+class Slice:
+    # Each filter's description, with the parameters that set it.
+    filters: list[tuple[str, list[str]]]
+    tally: Tally
+    rows: list[Replayed]
+    page: int
+
+    @property
+    def first(self) -> int:
+        return (self.page - 1) * PAGE_SIZE + 1
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.rows) - 1
+
+
+def slice_of(reopened: Reopened, query: QueryDict) -> Slice:
+    window = Window.parse(query.get("since"), query.get("until"))
+    replay, engine = reopened.preview.replay(f"{reopened.where} AND {window.sql}"), reopened.preview.ledger.engine
+    try:
+        filters = _filters(replay, query)
+        order, page = _ORDERS[query.get("sort") or "size"], min(max(int(query.get("page") or 1), 1), 10**6)
+    except (KeyError, ValueError):
+        raise UserError("this link to a preview's rows is damaged") from None
+    where = f"WHERE {all_of(test for test, _, _ in filters)}"
+    tally = Tally()
+    sums = replay.relation.select(["row_group, changed, count(*), sum(delta)"], f"{where} GROUP BY row_group, changed")
+    for group, changed, rows, delta in engine.query(sums):
+        tally.add(Group(group), changed, rows, 0, delta or 0)
+    columns = "req_id, ts, old_tier, new_tier, old_model, new_model, new_rule, row_group, changed, spend, delta"
+    ordered = f"{where} ORDER BY {order}, ts, req_id LIMIT {PAGE_SIZE} OFFSET {(page - 1) * PAGE_SIZE}"
+    listed = [
+        Replayed(*names, Group(group).name.lower(), bool(changed), Money(spend), Money(delta))  # type: ignore[call-arg]
+        for *names, group, changed, spend, delta in engine.query(replay.relation.select([columns], ordered))
+    ]
+    described = [(label, names) for _, label, names in filters]
+    described += [(f"{name} {when(bound)}", [name]) for name, bound in vars(window).items() if bound is not None]
+    return Slice(described, tally, listed, page)
+
+
+def _filters(replay: Replay, query: QueryDict) -> list[tuple[Sql, str, list[str]]]:
+    quote, filters = replay.relation.dialect.quote, []
+    if changed := query.get("changed"):
+        filters.append((f"changed = {int(changed == '1')}", "changed" if changed == "1" else "unchanged", ["changed"]))
+    if group := query.get("group"):
+        filters.append((f"row_group = {Group[group.upper()].value}", group, ["group"]))
+    if rule := query.get("rule"):
+        filters.append((f"new_rule = {quote(rule)}", f"draft rule {rule}", ["rule"]))
+    if name := query.get("flag"):
+        flag = Flag[name.upper()]
+        filters.append((f"{replay.relation.dialect.divide('flags', flag.value)} % 2 = 1", FLAG_LABELS[flag], ["flag"]))
+    if by := query.get("by"):
+        dimension, key = DIMENSIONS[by], query.getlist("key")
+        test = all_of(f"{column} = {quote(value)}" for column, value in zip(dimension.columns, key, strict=True))
+        filters.append(
+            (test, f"{dimension.label.lower()} {' → '.join(value or BLANK for value in key)}", ["by", "key"])
+        )
+    return filters

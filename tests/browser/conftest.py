@@ -1,0 +1,34 @@
+import pytest
+
+from tests.servers import chromium, running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("demo"), "--demo") as server:
+        yield server
+
+
+@pytest.fixture
+def open_page(browser):
+    """A function from a server to a new page. Any console, script or CSP error fails the test."""
+    errors, contexts = [], []
+
+    def new(server, **options):
+        contexts.append(browser.new_context(base_url=server.url, **{"timezone_id": "America/Los_Angeles"} | options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.errors = errors
+        return page
+
+    yield new
+    for context in contexts:
+        context.close()
+    assert errors == []

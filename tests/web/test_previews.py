@@ -1,0 +1,232 @@
+import csv
+import io
+import json
+import re
+import subprocess
+from decimal import Decimal
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from preview.breakdowns import DIMENSIONS
+from preview.models import SavedPreview
+from tests.rows import CASES, PRICES, draft, lines, row, rows
+from tests.servers import BIN
+from tests.sites import TO_CHEAP, links, listed, run_preview, text_of
+from tokentriage_admin.demo.examples import example_source
+from tokentriage_admin.demo.writer import write_log
+from tokentriage_admin.pricing.catalog import Catalog
+from tokentriage_admin.web import runtime
+
+SAMPLE, SAMPLE_DRAFT = CASES / "sample/ledger.jsonl", CASES / "sample/draft.yaml"
+EASY = draft({"default_tier": "frontier", "rules": [{"id": "easy", "when": "signal.difficulty < 0.3", "to": "cheap"}]})
+
+
+@pytest.fixture(scope="module")
+def demo_log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demo") / "demo.jsonl"
+    with path.open("wb") as out:
+        write_log(out, Catalog(PRICES), rows=1500)
+    return path
+
+
+def exported(client, url):
+    return list(csv.DictReader(io.StringIO(client.get(f"{url}export.csv").getvalue().decode("utf-8-sig"))))
+
+
+def test_the_page_the_api_and_the_command_agree(serve):
+    client, text = serve(SAMPLE), SAMPLE_DRAFT.read_text()
+    url = run_preview(client, "", draft=SimpleUploadedFile("draft.yaml", text.encode("utf-16")))
+    api = client.post("/tt/api/v1/replay", {"policy_yaml": text}, "application/json").json()
+    arguments = ["policy", "preview", "--json", "--config", SAMPLE_DRAFT, "--log", SAMPLE, "--prices", PRICES]
+    command = json.loads(subprocess.run([BIN / "tokentriage", *arguments], capture_output=True, check=True).stdout)
+    assert client.get(f"{url}export.json").json() == api == command
+    page = text_of(client.get(url))
+    assert "routed 157 of 198 requests differently, and cost $6.36 more" in page
+    assert "default 132 107 +$4.231154 increase pin-tool-loops 66 50 +$2.130603 increase" in page
+    assert "131 estimated-usage rows , 4 unpriced rows" in page
+    assert "+$6.361757" in client.get(f"{url}export.md").text
+    assert SavedPreview.objects.count() == 1
+
+
+def test_every_breakdown_and_the_csv_add_up_to_the_headline(serve, demo_log):
+    client = serve(demo_log)
+    url = run_preview(client, example_source("saves"))
+    saved = SavedPreview.objects.get()
+    total = saved.result.total
+    assert total.delta_pico < 0
+    assert set(saved.breakdowns) > set(DIMENSIONS)
+    for each in saved.breakdowns.values():
+        assert sum(line.tally.delta_pico for line in each) == total.delta_pico
+    table = exported(client, url)
+    assert sum(Decimal(line["delta_usd"] or 0) for line in table) * 10**12 == total.delta_pico
+    assert (len(table), sum(line["changed"] == "true" for line in table)) == (total.rows, total.changed)
+    assert all((line["delta_usd"] != "") == (line["group"] == "priced") for line in table)
+
+
+def test_every_count_opens_that_many_rows(serve, demo_log):
+    client = serve(demo_log)
+    url = run_preview(client, example_source("costs-more"), since="3d")
+    pages = "".join(client.get(f"{url}?by={by}").text for by in ("tier", "rules", "team", "day"))
+    counts = set(re.findall(r'<a href="([^"]*/requests/(?:\?[^"]*)?)">(?:<span[^>]*>)?([\d,]+)', pages))
+    assert len(counts) > 25
+    for href, count in counts:
+        assert f"<h1>{count} request" in client.get(href.replace("&amp;", "&")).text, href
+
+
+def test_a_long_breakdown_ends_with_the_rest(serve):
+    client = serve(rows(*({"dims": {"tenant": f"t{n}"}} for n in range(60))))
+    assert "All others 10 −$0.032900 saving Total 60 −$0.197400" in text_of(
+        client.get(f"{run_preview(client)}?by=tenant")
+    )
+
+
+def test_rows_sort_by_delta_and_open_side_by_side(serve):
+    client = serve(rows({"cost": {"usd": 0.0001}}, {"cost": {"usd": 1}}, {"cost": {"usd": None}}, {}))
+    url = f"{run_preview(client)}requests/"
+    assert listed(client.get(url)) == ["r2", "r4", "r1", "r3"]
+    assert listed(client.get(f"{url}?sort=-delta")) == ["r1", "r4", "r2", "r3"]
+    drawer = text_of(client.get(f"{url}r4", headers={"HX-Request": "true"}))
+    assert "Changed: $0.003500 → $0.000210 , −$0.003290 saving" in drawer
+    assert "first difference" in drawer
+
+
+def test_a_day_is_the_viewers(serve):
+    client = serve(rows({"ts": "2026-01-25T04:08:00Z"}))
+    client.cookies["tz"] = "America/Los_Angeles"
+    assert "Jan 24 1 −$0.003290" in text_of(client.get(f"{run_preview(client)}?by=day"))
+
+
+def test_an_unpriced_move_is_not_shown_as_free(serve):
+    client = serve(rows({}))
+    page = text_of(client.get(run_preview(client, TO_CHEAP.replace("gpt-4o-mini", "unreleased"))))
+    assert "cannot be priced" in page
+    assert "1 request would go to a model with no price" in page
+    assert "$0.00" not in page
+
+
+def test_surprises_appear_only_when_they_apply(serve):
+    client = serve(
+        rows(
+            {"usage": {"input_tokens": 200_000, "total_tokens": 0}, "cost": {"usd": 0.501}},
+            {"usage": {"cache_read_tokens": 500}, "cost": {"usd": 0.002875}},
+            {"dims": {"team": "banned"}},
+            {"cost": {"usd": 0.004}},
+            {"request": {"has_tools": True}},
+        )
+    )
+    rules = [
+        {"id": "ban", "when": 'dims.team == "banned"', "refuse": "no"},
+        {"id": "tools", "when": "request.has_tools", "to": {"upstream": "openai", "model": "zero-rated"}},
+        {"id": "late", "when": "request.has_tools", "to": "mid"},
+        {"id": "huge", "when": "request.prompt_bytes > 999999", "to": "mid"},
+        {"id": "hard", "when": "exists(signal.x) and signal.x > 1", "to": "mid"},
+    ]
+    page = text_of(client.get(run_preview(client, draft({"default_tier": "cheap", "rules": rules}))))
+    for said in (
+        "1 request would be newly refused. They cost $0.003500",
+        "1 request would go to a model whose context window",
+        "1 request use tools",
+        "1 request would move while leaning on a prompt cache",
+        "price drift is -$0.000500",
+        "late never matched: shadowed by tools",
+        "huge never matched: its condition was never true",
+        "hard never matched: no row recorded signal.x",
+    ):
+        assert said in page
+    assert "Before you ship" not in text_of(client.get(run_preview(client, draft({"default_tier": "frontier"}))))
+
+
+def test_a_bad_draft_stays_in_the_form_with_every_error(serve):
+    text = draft({"default_tier": "cheep", "rules": [{"id": "a", "when": "request.modle == 'x'", "to": "mid"}]})
+    response = serve(rows({})).post("/preview/", {"draft": SimpleUploadedFile("draft.yaml", text.encode())})
+    assert response.status_code == 422
+    assert all(
+        said in text_of(response) for said in ("2 errors", '"cheap"?', '"request.model"?', "default_tier: cheep")
+    )
+
+
+def test_a_stopped_preview_offers_fields_and_goes_on_with_them(serve):
+    client = serve(rows({}, {}, {"signals": {"difficulty": 0.9}}))
+    stopped = client.post("/preview/", {"draft_text": EASY})
+    assert (stopped.status_code, 'name="assume:signal.difficulty"' in stopped.text) == (422, True)
+    url = run_preview(client, EASY, **{"assume:signal.difficulty": "0.1"})
+    assert "signal.difficulty = 0.1 filled 2 requests" in text_of(client.get(url))
+    assert listed(client.get(f"{url}requests/?changed=1")) == ["r1", "r2"]
+
+
+def test_secrets_in_a_draft_are_not_saved(serve):
+    client = serve(rows({}))
+    text = (
+        TO_CHEAP.replace("- name: openai", "- name: openai\n  SECRET_key: SECRET")
+        + "# SECRET\nSECRET_auth: {k: SECRET}\n"
+    )
+    page = client.get(run_preview(client, text))
+    assert "SECRET" not in str(list(SavedPreview.objects.values())) + page.text
+
+
+def test_a_saved_result_stays_and_its_rows_say_when_they_have_changed(serve, monkeypatch):
+    client = serve(rows({}, {}, {}))
+    url, follower = run_preview(client), runtime.ledger().follower
+    before = client.get(f"{url}export.json").json()
+    with follower.logs[0].open("ab") as log:
+        log.write(lines([row(9), row(2, req_id="slow")]))
+    follower.sync()
+    assert len(exported(client, url)) == 3
+    assert "have changed" not in text_of(client.get(f"{url}requests/"))
+    serve(rows({}, {}, {}))
+    assert len(exported(client, url)) == 3
+    serve(rows({}, {"cost": {"usd": 9}}, {}))
+    assert "rows in this window have changed" in text_of(client.get(f"{url}requests/"))
+    assert client.get(f"{url}export.csv").status_code == 409
+    monkeypatch.setattr(runtime, "catalog", Catalog)
+    assert "price catalog has changed" in text_of(client.get(f"{url}requests/r1"))
+    assert client.get(f"{url}export.json").json() == before
+
+
+def test_csv_cells_cannot_run_as_formulas(serve):
+    client = serve(rows({"req_id": "=1+1", "dims": {"team": " @SUM(A1)", "tenant": 'é,"x"\ny', "feature": "\t-1"}}))
+    [line] = exported(client, run_preview(client))
+    cells = [line[name] for name in ("req_id", "team", "tenant", "feature", "delta_usd")]
+    assert cells == ["'=1+1", "' @SUM(A1)", 'é,"x"\ny', "'\t-1", "-0.003290000000"]
+
+
+@pytest.mark.parametrize("log", ["demo", "litellm.jsonl", "explain/ledger.jsonl", "sample/ledger.jsonl"])
+def test_a_draft_started_from_traffic_changes_nothing(log, serve, demo_log):
+    client = serve(demo_log if log == "demo" else CASES / log)
+    text = client.get("/preview/?start").context["form"]["text"]
+    body = client.post("/tt/api/v1/replay", {"policy_yaml": text}, "application/json").json()
+    assert (body["changed"], body["would_cost_delta"]["usd"], body["rows_with_unavailable_inputs"]) == (0, 0, 0)
+    with_rule = re.sub(r"# (- id|  when|  to)", r"\1", text)
+    assert client.post("/tt/api/v1/config/validate", {"yaml": with_rule}, "application/json").json()["valid"]
+
+
+def test_two_previews_compare(serve):
+    client = serve(rows({}))
+    first, second = (run_preview(client, draft({"default_tier": tier})).split("/")[2] for tier in ("cheap", "mid"))
+    page = text_of(client.get(f"/previews/compare?id={second}&with={first}"))
+    assert "Delta −$0.003290 saving −$0.002940 saving" in page
+    assert "- default_tier: cheap + default_tier: mid" in page
+
+
+def test_an_operator_deletes_only_their_own(serve, sign_in):
+    serve(rows({}))
+    author, other = sign_in("operator", "author"), sign_in("operator", "other")
+    url = run_preview(author, title="Mine")
+    assert url in links(other.get("/previews/"))
+    assert [client.post(f"{url}delete").status_code for client in (other, author)] == [403, 302]
+    assert other.get(url).status_code == 404
+
+
+def test_previews_past_the_limit_get_429_while_the_drawer_answers(serve, monkeypatch):
+    client = serve(rows({}))
+    monkeypatch.setattr(runtime, "replays", runtime.Slots("previews", running=1, waiting=1, patience=0.01))
+    with runtime.replays.take():
+        assert (
+            client.post("/tt/api/v1/replay", {"policy_yaml": TO_CHEAP}, "application/json").json()["code"]
+            == "rate_limited"
+        )
+        page = client.post("/preview/", {"draft_text": TO_CHEAP})
+        assert (page.status_code, "default_tier: cheap" in page.text) == (429, True)
+        assert client.get("/requests/r1").status_code == 200
+    run_preview(client)

@@ -1,0 +1,58 @@
+"""This process's ledger and catalog, and its limits on heavy work."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+
+from django.conf import settings
+
+from tokentriage_admin.errors import Busy, UserError
+from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.opening import open_ledger
+from tokentriage_admin.pricing.catalog import Catalog
+
+_opening = threading.Lock()
+_ledger: Ledger | None = None
+
+
+def ledger() -> Ledger:
+    """Opened at first use, which is always after a server has forked."""
+    global _ledger
+    with _opening:
+        if _ledger is None:
+            _ledger = open_ledger(settings.CONFIG)
+            if _ledger.follower:
+                threading.Thread(target=_ledger.follower.run, name="follower", daemon=True).start()
+        return _ledger
+
+
+def start() -> None:
+    with contextlib.suppress(UserError):  # Each request tries again, and reports it.
+        ledger()
+
+
+@functools.cache
+def catalog() -> Catalog:
+    return Catalog(settings.CONFIG.prices)
+
+
+class Slots:
+    """Lets a few jobs run at once and a few more wait briefly, so that threads stay free for the drawer."""
+
+    def __init__(self, name: str, running: int, waiting: int, patience: float = 5.0) -> None:
+        self._name, self._patience = name, patience
+        self._running, self._admitted = threading.Semaphore(running), threading.Semaphore(running + waiting)
+
+    @contextlib.contextmanager
+    def take(self) -> Iterator[None]:
+        with contextlib.ExitStack() as held:
+            for semaphore, patience in ((self._admitted, 0.0), (self._running, self._patience)):
+                if not semaphore.acquire(timeout=patience):
+                    raise Busy(f"too many {self._name} are running; try again in a moment")
+                held.callback(semaphore.release)
+            yield
+
+
+replays = Slots("previews", running=2, waiting=6)
+exports = Slots("exports", running=2, waiting=0)

@@ -1,0 +1,116 @@
+"""Filters that every template can use."""
+
+import threading
+import zlib
+from datetime import datetime
+from urllib.parse import quote
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from tokentriage_admin import terminal
+from tokentriage_admin.ledger import values
+from tokentriage_admin.ledger.times import from_datetime
+from tokentriage_admin.pricing.money import Money
+from tokentriage_admin.web import charts, problems
+
+register = template.Library()
+register.filter("json", values.json_text)
+register.filter("sentence", problems.sentence)
+register.filter("printable", lambda text: terminal.printable(str(text)))
+register.simple_tag(timezone.get_current_timezone_name, name="zone")
+
+_COLOURS = 8
+_colour_of: dict[str, int] = {}
+_colouring = threading.Lock()
+
+
+@register.filter
+def tier_colour(tier: str | None) -> str:
+    """A tier's colour follows from its name, and moves on only if another tier already has it."""
+    if not tier or tier.startswith("("):
+        return "tier-none"
+    colour = zlib.crc32(tier.encode()) % _COLOURS
+    with _colouring:
+        if tier not in _colour_of and len(_colour_of) < _COLOURS:
+            while colour in _colour_of.values():
+                colour = (colour + 1) % _COLOURS
+            _colour_of[tier] = colour
+    return f"tier-{_colour_of.get(tier, colour)}"
+
+
+@register.filter
+def tier(name: str | None) -> SafeString:
+    return format_html('<span class="tier {}">{}</span>', tier_colour(name), name or values.BLANK)
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return values.BLANK if value is None else f"{value:,.0f}"
+
+
+@register.filter
+def share(part: int, whole: int) -> str:
+    """Never rounds a part up to all, or down to none."""
+    percent = 100 * part / whole if whole else 0
+    return f"{percent:.0f}%" if part in (0, whole) else "<0.1%" if percent < 0.1 else f"{min(percent, 99.9):.1f}%"
+
+
+@register.filter
+def change(percent: float) -> str:
+    return f"{percent:+,.1f}%".replace("-", "−") if abs(percent) >= 0.05 else "less than 0.1%" if percent else "0%"
+
+
+def _shown(amount: Money, places: int | None, signed: bool = False) -> str:
+    """At a column's number of places, unless that would show something as nothing."""
+    if places is None or 0 < abs(amount.pico or 0) <= 10 ** (12 - places) // 2:
+        return amount.brief(signed)
+    return amount.text(places, grouped=True, signed=signed)
+
+
+@register.filter
+def money(amount: Money, places: int | None = None) -> SafeString:
+    if amount.unpriced:
+        return format_html('<span class="muted">{}</span>', "unpriced")
+    shown = _shown(amount, places)
+    return format_html('<span title="{}">{}</span>', amount, shown)
+
+
+@register.filter
+def size(amount: Money) -> SafeString:
+    return money(Money(amount.pico and abs(amount.pico)))
+
+
+@register.filter
+def delta(amount: Money, places: int | None = None) -> SafeString:
+    """With its sign and a word, so that colour is never the only cue."""
+    if not amount.sign:
+        return format_html('<span class="level">{}</span>', money(amount, places))
+    shown = _shown(amount, places, signed=True)
+    word = "saving" if amount.sign < 0 else "increase"
+    return format_html(
+        '<span class="{0}" title="{1}">{2} <small>{0}</small></span>', word, amount, shown.replace("-", "−")
+    )
+
+
+@register.filter
+def when(instant: int | datetime, precision: str = "minute") -> str:
+    moment = charts.local(from_datetime(instant) if isinstance(instant, datetime) else instant)
+    day = f"{moment:%b} {moment.day}"
+    forms = {
+        "day": f"{day}, %Y",
+        "minute": f"{day}, %Y, %H:%M",
+        "row": f"{day} %H:%M:%S",
+        "full": f"{day}, %Y, %H:%M:%S %Z",
+    }
+    return moment.strftime(forms[precision])
+
+
+@register.filter
+def id_path(req_id: str, query: str = "") -> str:
+    """The end of a drawer's URL. A browser would resolve "." and ".." away, so those go in the query."""
+    if req_id in (".", ".."):
+        return f"-?id={req_id}{'&' * bool(query)}{query}"
+    return f"{quote(req_id, safe='')}{'?' * bool(query)}{query}"
