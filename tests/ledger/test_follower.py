@@ -11,7 +11,7 @@ from tests.ledger.reading import index, scanned, stored
 from tests.rows import lines, row, write_log
 from tokentriage_admin.ledger import follower
 from tokentriage_admin.ledger.batches import Batch
-from tokentriage_admin.ledger.files import discover, open_log, read_chunks
+from tokentriage_admin.ledger.files import CHUNK, discover, open_log, read_chunks
 from tokentriage_admin.ledger.lines import MAX_LINE, Companion
 
 
@@ -55,7 +55,7 @@ def test_a_running_follower_finds_new_rows(log, ledger):
 
 
 def test_the_end_of_an_overlong_line_is_not_taken_for_a_row(log, ledger):
-    append(log, b"x" * (MAX_LINE + 2**21))
+    append(log, b"x" * (MAX_LINE + CHUNK))
     assert synced(ledger) == ([], 1)
     append(log, lines([row(1), row(2)]))
     assert synced(ledger) == (["r2"], 1)
@@ -109,7 +109,7 @@ def test_the_index_is_not_whole_in_the_middle_of_a_change(log, ledger, monkeypat
         write_log(log.with_suffix(".jsonl.2"), [row(4)])
     else:
         monkeypatch.setattr(follower, "_COMMIT_BYTES", 1)
-        append(log, lines(row(n, pad="x" * 2**20) for n in (1, 3, 4)))
+        append(log, lines(row(n, pad="x" * CHUNK) for n in (1, 3, 4)))
     assert seen <= {("r1", "r2"), tuple(synced(ledger)[0])}
     assert ledger.progress().whole_since > since
 
@@ -121,7 +121,7 @@ def test_a_copy_and_truncate_during_indexing_loses_nothing(log, ledger, monkeypa
             log.write_bytes(b"")
 
     monkeypatch.setattr(follower, "_COMMIT_BYTES", 1)
-    write_log(log, [row(n, pad="x" * 2**20) for n in (1, 2, 3)])
+    write_log(log, [row(n, pad="x" * CHUNK) for n in (1, 2, 3)])
     ledger.follower.on_commit = rotate
     assert synced(ledger) == (["r1", "r2", "r3"], 0)
 

@@ -22,7 +22,7 @@ SAMPLES = 20
 PARALLEL_FROM = 32 * 2**20
 MAX_WORKERS = 4
 # Chunks handed out ahead, so that workers have work while the engine stores what they have done.
-_AHEAD = 48
+_AHEAD = 12
 
 _encode = msgspec.json.Encoder().encode
 

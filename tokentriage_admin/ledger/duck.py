@@ -99,6 +99,7 @@ class DuckEngine(Engine):
         settings: dict[str, Any] = {
             "temp_directory": str(self.scratch / "spill"),
             "memory_limit": MEMORY_LIMIT,
+            "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "storage_compatibility_version": "latest",

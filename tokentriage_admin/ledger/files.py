@@ -11,7 +11,10 @@ from typing import NamedTuple
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.lines import MAX_LINE, TOO_LONG
 
-CHUNK = 2**20
+CHUNK = 4 * 2**20
+
+# Once glibc has freed a block this large, it reuses smaller ones. Otherwise each chunk gets fresh pages to fault in.
+bytes(6 * CHUNK)
 
 _SUFFIX = r"(?P<number>\.\d{1,6})|(?P<date>[-.]\d{4}[-\d_T.]*)"
 _INFIX = r"(?P<infix>-\d{4}-\d\d-\d\d.*)"
@@ -73,12 +76,12 @@ def open_log(path: Path) -> BufferedIOBase:
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
-def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False) -> Iterator[Chunk]:
+def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False, size: int = 0) -> Iterator[Chunk]:
     """Every byte from `start`, which is `overlong` if it lies within a line past the limit. Memory stays bounded."""
     carried, fault = b"", ""
     file.seek(start)
     while not fault:
-        block, fault = _read_block(file)
+        block, fault = _read_block(file, size or CHUNK)
         if not block:
             break
         if overlong:
@@ -102,11 +105,11 @@ def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False) ->
         yield Chunk(start, carried, fault or (TOO_LONG if overlong else ""), final=False)
 
 
-def _read_block(file: BufferedIOBase) -> tuple[bytes, str]:
-    """Up to CHUNK bytes. Damage to a gzip file costs what follows it, not what came before."""
+def _read_block(file: BufferedIOBase, most: int) -> tuple[bytes, str]:
+    """Up to `most` bytes. Damage to a gzip file costs what follows it, not what came before."""
     pieces, size = [], 0
     try:
-        while size < CHUNK and (piece := file.read1(CHUNK - size)):
+        while size < most and (piece := file.read1(most - size)):
             pieces.append(piece)
             size += len(piece)
     except GZIP_ERRORS:

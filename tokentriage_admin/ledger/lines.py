@@ -94,7 +94,8 @@ def _classify(document: dict[str, Any], raw: str) -> Entry:
         return "it has no ts"
     if not isinstance(document.get("decision"), dict):
         return "it has no decision"
-    row, row.dropped = lenient.convert(document, Row)
+    row, dropped = lenient.convert(document, Row)
+    row.dropped = dropped
     return _dated(row, raw)
 
 

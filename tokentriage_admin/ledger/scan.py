@@ -16,6 +16,9 @@ from tokentriage_admin.ledger.times import Window
 
 OnProgress = Callable[[Progress], None]
 
+# Small enough to be searched while it is still in the processor's cache.
+_SEARCH_CHUNK = 2**18
+
 
 class Place(NamedTuple):
     """Where a row stands. Of the rows with one id, the greatest place stands."""
@@ -32,7 +35,7 @@ def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided
     found = None
     for source in _sources(files) if needle else ():
         with source.open() as file:
-            for chunk in read_chunks(file):
+            for chunk in read_chunks(file, size=_SEARCH_CHUNK):
                 for line in () if chunk.fault else _lines_with(needle, chunk.data):
                     for entry in read_line(line):
                         if isinstance(entry, Decided) and entry.row.req_id == req_id:
