@@ -91,7 +91,7 @@ class Replay(Evaluator):
     def _compare(self, refuses: Sql) -> None:
         """A decision is its list of calls. `same_models` ignores their tiers' names; `same_calls` does not."""
         define, dialect, attempts = self.relation.define, self.relation.dialect, self.attempts
-        count = define("draft_calls", case([(refuses, 0)], f"greatest({attempts.count}, 1)" if attempts else 1))
+        count = define("draft_calls", case([(refuses, 0)], f"greatest({attempts.tried}, 1)" if attempts else 1))
         models = [(f"calls <> {count}", "FALSE"), ("calls = 0", "TRUE")]
         tiers = [("same_models = 0", "FALSE"), ("calls = 0", "TRUE")]
         if attempts:
@@ -118,7 +118,7 @@ class Replay(Evaluator):
         if self.passes:
             costs.append(("target = 0", asked.cost(define("asked_band", asked.band("asked_card")))))
         if self.attempts:
-            costs.append((f"{self.attempts.count} > 0", self._cascade_cost(self.attempts)))
+            costs.append((f"{self.attempts.tried} > 0", self._cascade_cost(self.attempts)))
         return define("draft_cost", case(costs, self.prices.cost(own)))
 
     def _cascade_cost(self, attempts: cascades.Attempts) -> Sql:
@@ -128,9 +128,8 @@ class Replay(Evaluator):
         place, target = cascades.recorded_place(self.context), cascades.stage_target(self.context)
         kept = f"{place} > 0 AND {self._matches(f'stage_upstreams[{place}]', target, 'upstream')}"
         recorded, listed = dialect.cast(f"stage_costs[{place}]", "int128"), self.prices.cost(self.prices.band(target))
-        costs = define(
-            "attempt_costs", dialect.transform(stages, each, case([(kept, recorded)], f"COALESCE({listed}, -1)"))
-        )
+        cost = case([(kept, recorded)], f"COALESCE({listed}, -1)")
+        costs = define("attempt_costs", dialect.transform_by_case(stages, each, [(f"{attempts.tried} > 0", cost)]))
         judge = case([(f"length({dialect.filter(stages, each, f'{place} > 0')}) > 0", "judge_cost")], 0)
         return case([(f"{dialect.fold('min', costs)} >= 0", f"{dialect.fold('sum', costs)} + {judge}")])
 

@@ -39,9 +39,9 @@ class Preview:
 
     def run(self, window: Window) -> Result:
         """Raises Stopped if most rows cannot be decided."""
-        origin = _origin(self.ledger.require_whole())
-        result = Result(self.catalog.stamp, self.draft.config.mode, Rows(window.since, window.until), origin)
-        result.warnings = [str(warning) for warning in self.draft.warnings]
+        progress = self.ledger.require_whole()
+        result = Result(self.catalog.stamp, self.draft.config.mode, Rows(window.since, window.until), _origin(progress))
+        result.warnings = [*map(str, self.draft.warnings), *progress.problems]
         self._total(self.replay(window.sql), result)
         result.assumed = [Assumed(a.name, a.value, self._rows_filled(a, result.rows)) for a in self._assumptions]
         if 2 * result.total.unavailable > result.total.rows:

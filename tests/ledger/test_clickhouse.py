@@ -42,7 +42,7 @@ def follow(engine, log, name="a:log"):
 
 
 def ids(engine, where="TRUE"):
-    return [req_id for (req_id,) in engine.query(f"SELECT req_id FROM ledger WHERE {where} ORDER BY ts")]
+    return [req_id for (req_id,) in engine.query(f"SELECT req_id FROM {engine.dialect.rows(where)} ORDER BY ts")]
 
 
 def test_a_restart_and_a_second_copy_double_nothing(engine, log):
@@ -77,8 +77,8 @@ def test_a_window_cannot_bring_back_a_row_replaced_in_another_month(engine, tmp_
         follow(engine, write_log(tmp_path / f"{number}.jsonl", [row(1, ts=ts)]), f"a:{number}")
     february = parse_instant("2026-02-01T00:00:00Z")
     assert (ids(engine, Window(until=february).sql), ids(engine, Window(since=february).sql)) == ([], ["r1"])
-    relation = Ledger(engine).relation()
-    assert engine.query(relation.select(["count(*)"], f"WHERE ts < {february}")) == [(0,)]
+    assert ids(engine, Window(february - 60 * SECOND, february).sql) == []
+    assert ids(engine, Window(february - 60 * SECOND, february + 60 * SECOND).sql) == ["r1"]
 
 
 def test_of_two_rows_with_one_id_and_time_the_later_written_stands(engine, tmp_path):

@@ -4,11 +4,13 @@ import re
 from collections.abc import Container, Sequence
 from typing import Literal
 
+from tokentriage_admin.ledger.clickhouse_schema import DECISIONS, month
 from tokentriage_admin.ledger.sql import Dialect, Scalar, Sql
 
 _TYPES = {"int64": "Int64", "int128": "Int128", "double": "Float64"}
 # The client searches a query's text for comments and keywords, strings included, so these are all escaped.
 _UNSAFE = re.compile(rb"[^\w.|/#=-]|(?<=-)-")
+_WINDOW = re.compile(r"ts >= (\d+)(?: AND \w+ [<=>]+ -?\d+)*")
 
 
 class ClickHouseDialect(Dialect):
@@ -30,6 +32,13 @@ class ClickHouseDialect(Dialect):
 
     def wide(self, value: Sql) -> Sql:
         return self.cast(value, "int128")
+
+    def rows(self, where: Sql) -> Sql:
+        # An older row never replaces a newer one, so the months before a window need not be read. Those after it must.
+        if window := _WINDOW.fullmatch(where):
+            since = f"_partition_id >= toString({month(window[1])})"
+            return f"{DECISIONS.name} FINAL PREWHERE ts >= {window[1]} WHERE {since} AND {where}"
+        return super().rows(where)
 
     def first(self, integers: Sql) -> Sql:
         return f"{integers}[1]"

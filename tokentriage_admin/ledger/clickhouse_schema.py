@@ -36,6 +36,15 @@ def _columns(model: type[msgspec.Struct]) -> Sql:
     return ", ".join([*columns, "arrived Int64"])
 
 
+def _day(instant: Sql) -> Sql:
+    return f"toDate(toDateTime(least(greatest(intDiv({instant}, {SECOND}), 0), {2**32 - 1}), 'UTC'))"
+
+
+def month(instant: Sql) -> Sql:
+    """The partition that holds an instant."""
+    return f"toYYYYMM({_day(instant)})"
+
+
 class Table(NamedTuple):
     name: str
     view: str
@@ -45,9 +54,6 @@ class Table(NamedTuple):
     # Nanoseconds. Of the rows with one key the greatest stands, or on a tie the last stored; retention counts from it.
     time: Sql
     by_month: bool = True
-
-    def day(self) -> Sql:
-        return f"toDate(toDateTime(greatest(intDiv({self.time}, {SECOND}), 0), 'UTC'))"
 
 
 DECISIONS = Table("decision_rows", "ledger", _columns(Columns), "id_hash, req_id", "req_id", "ts")
@@ -75,14 +81,14 @@ class Schema:
                 yield from self._create(table, local)
             # A process with no retention set leaves it alone, so that it need be set in one place only.
             if self._days and table.by_month and f"toIntervalDay({self._days + 1})" not in existing.get(local, ""):
-                yield f"ALTER TABLE {local}{self._on} MODIFY TTL {table.day()} + toIntervalDay({self._days + 1})"
+                yield f"ALTER TABLE {local}{self._on} MODIFY TTL {_day(table.time)} + toIntervalDay({self._days + 1})"
 
     def _create(self, table: Table, local: str) -> Iterator[Sql]:
         engine = f"ReplacingMergeTree({table.time})"
         if self._cluster:
             path = "/clickhouse/tables/{shard}/{database}/" + local
             engine = f"ReplicatedReplacingMergeTree('{path}', '{{replica}}', {table.time})"
-        partition = f" PARTITION BY toYYYYMM({table.day()})" if table.by_month else ""
+        partition = f" PARTITION BY {month(table.time)}" if table.by_month else ""
         layout = f"{engine}{partition} ORDER BY ({table.key})"
         yield f"CREATE TABLE IF NOT EXISTS {local}{self._on} ({table.columns}) ENGINE = {layout}"
         if self._cluster:

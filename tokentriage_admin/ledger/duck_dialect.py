@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Sequence
 from typing import Literal
 
-from tokentriage_admin.ledger.sql import Dialect, Sql
+from tokentriage_admin.ledger.sql import Dialect, Sql, case
 
 _WILDCARDS = {"%": ".*", "_": "."}
 
@@ -50,6 +50,10 @@ class DuckDialect(Dialect):
 
     def transform(self, items: Sql, name: str, body: Sql) -> Sql:
         return f"list_transform({items}, lambda {name}: {body})"
+
+    def transform_by_case(self, items: Sql, name: str, ways: Sequence[tuple[Sql, Sql]]) -> Sql:
+        # A lambda copies every column that it mentions, so each row should meet only its own.
+        return case(((test, self.transform(items, name, body)) for test, body in ways), "[]")
 
     def filter(self, items: Sql, name: str, test: Sql) -> Sql:
         return f"list_filter({items}, lambda {name}: {test})"

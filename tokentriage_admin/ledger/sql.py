@@ -52,9 +52,17 @@ class Dialect(ABC):
         """An integer in the form whose sum cannot overflow."""
         return value
 
+    def rows(self, where: Sql) -> Sql:
+        """What follows FROM, for the standing rows that pass a test."""
+        return f"ledger WHERE {where}"
+
     def first(self, integers: Sql) -> Sql:
         """A list's first item, or 0 if it is empty."""
         return f"COALESCE({integers}[1], 0)"
+
+    def transform_by_case(self, items: Sql, name: str, ways: Sequence[tuple[Sql, Sql]]) -> Sql:
+        """Maps a list to integers by the body whose test the row passes. A row that passes none has an empty list."""
+        return self.transform(items, name, case(ways, 0))
 
     @abstractmethod
     def quote(self, text: str) -> Sql: ...
@@ -176,7 +184,7 @@ class Relation:
 
     def _base(self, names: list[str]) -> Sql:
         if self._row is None:
-            return f"SELECT {', '.join(names)} FROM ledger WHERE {self._where}"
+            return f"SELECT {', '.join(names)} FROM {self.dialect.rows(self._where)}"
         values = {name: getattr(self._row, name) for name in names}
         typed = (
             self.dialect.cast(str(v), "int64") if type(v) is int else self.dialect.literal(v) for v in values.values()

@@ -16,7 +16,7 @@ class Attempts(NamedTuple):
     """Columns, all 0 or empty for a row that does not cascade."""
 
     stages: Sql
-    count: Sql
+    tried: Sql
     target: Sql
     # The node that the row stops at, if it did not record whether a stage was accepted.
     stop: Sql
@@ -46,12 +46,14 @@ def define_attempts(context: Context, at: Sql) -> Attempts:
         rate = dialect.lookup(EACH, rates)
         draw = context.draw(dialect.lookup(EACH, [f"cascade.{stage.id}" for stage in plan.stages]), "req_id")
         ways.append((f"{rate} >= 0 AND {recorded} = {UNKNOWN}", case([(f"{draw} < {rate}", ACCEPTED)], REJECTED)))
-    verdicts = define("planned_verdicts", dialect.transform(planned, EACH, case(ways, recorded)))
+    verdicts = define(
+        "planned_verdicts", dialect.transform_by_case(planned, EACH, [(f"length({planned}) > 0", case(ways, recorded))])
+    )
     count = define("attempts", dialect.position(dialect.transform(verdicts, "_verdict", "abs(_verdict)"), "1"))
     last = define("last_stage", case([(f"{count} > 0", f"{planned}[{count}]")], 0))
     return Attempts(
         stages=define("tried_stages", dialect.integers(f"{last} + 1 - {count}", f"{last} + 1")),
-        count=count,
+        tried=count,
         target=stage_target(context, last),
         stop=case([(f"{verdicts}[{count}] = {UNKNOWN}", dialect.lookup(last, stops))], 0),
     )

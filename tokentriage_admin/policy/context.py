@@ -46,7 +46,7 @@ class Context:
             return any_of(f"{at} = {node.number}" for node in nodes)
         return f"({self.by_node(at, dict.fromkeys(nodes, 1), 0)} = 1)"
 
-    def by_target(self, target: Sql, value: Callable[[Target], Scalar]) -> Sql:
+    def by_target(self, target: Sql, value: Callable[[Target], Scalar | None]) -> Sql:
         return self.dialect.lookup(target, [value(each) for each in self.plan.targets])
 
     def ranges(self, at: Sql, ranges: Mapping[N, range]) -> Sql:

@@ -92,7 +92,7 @@ class Evaluator:
         for rule, child in node.branches:
             if stop := formulas.stop(rule.when, partial(code, rule.id), checked):
                 branches.append((f"{stop} IS NOT NULL", stop))
-            branches.append((formulas.truth(rule.when), str(child.number)))
+            branches.append((formulas.holds(rule.when), str(child.number)))
         return case(branches, node.otherwise.number)
 
     def _finish(self, walked: Sql) -> None:
@@ -108,7 +108,7 @@ class Evaluator:
             self.attempts = define_attempts(
                 self.context, define("unless_overridden", case([(f"{header} = 0", walked)], 0))
             )
-            targets.append((f"{self.attempts.count} > 0", self.attempts.target))
+            targets.append((f"{self.attempts.tried} > 0", self.attempts.target))
             leaf = case([(f"{self.attempts.stop} > 0", self.attempts.stop)], walked)
         define("leaf", leaf)
         routed = self.by_leaf(walked, lambda leaf: leaf.target, NO_TARGET)

@@ -99,7 +99,8 @@ class Explainer:
         if then not in node.children():
             step.event, step.why = "unavailable", f"{self._plan.leaf(then.number).reason} of {winner}"
             return
-        filtered, scored, budgets = [], [], {}
+        filtered, scored = [], []
+        budgets: dict[str, float] = {}
         for place, verdict in enumerate(values[level.at, "verdicts"]):
             own = {name: plain(name, values[level.at, name][place]) for name in CANDIDATE_INPUTS}
             names = self._wanted.names_read(node.spec.where, values[level.at, "where results"][place])

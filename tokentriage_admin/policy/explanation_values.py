@@ -20,7 +20,7 @@ class Wanted:
         self._evaluator, self._dialect = evaluator, evaluator.relation.dialect
         self.columns: dict[Hashable, Sql] = {name: name for name in ("leaf", "target", "header", "request_model")}
         self.columns["served_by"] = "upstream"
-        self.columns["attempts"] = evaluator.attempts.count if evaluator.attempts else "0"
+        self.columns["attempts"] = evaluator.attempts.tried if evaluator.attempts else "0"
         self._places: dict[Test, int] = {}
         for level in evaluator.levels:
             self._add(level)
@@ -71,7 +71,7 @@ class Wanted:
             for name in (name for test in tests for name in test.names):
                 if not name.startswith(("params.", "candidate.")):
                     self.columns[name] = formulas.value_of(name).sql
-            lists.append((f"{level.at} = {node.number}", f"[{', '.join(['FALSE', *map(formulas.truth, tests)])}]"))
+            lists.append((f"{level.at} = {node.number}", f"[{', '.join(['FALSE', *map(formulas.holds, tests)])}]"))
         return case(lists, "[FALSE]")
 
 

@@ -45,13 +45,17 @@ class Formulas:
 
     def truth(self, condition: Condition | None) -> Sql:
         """Never NULL: a comparison with an input that has no value is false."""
+        return f"COALESCE({self.holds(condition)}, FALSE)"
+
+    def holds(self, condition: Condition | None) -> Sql:
+        """May be NULL for false, which is as good after WHEN, and quicker."""
         if condition is None:
             return "TRUE"
         if isinstance(condition, Test):
-            return f"COALESCE({self._test(condition)}, FALSE)"
+            return f"({self._test(condition)})"
         if condition.operator == "not":
             return f"(NOT {self.truth(condition.parts[0])})"
-        return (all_of if condition.operator == "and" else any_of)(map(self.truth, condition.parts))
+        return (all_of if condition.operator == "and" else any_of)(map(self.holds, condition.parts))
 
     def stop(self, condition: Condition | None, code: Code, checked: set[str]) -> Sql | None:
         """The code of the first unavailable input reached, or NULL. None if the condition cannot reach one.
@@ -78,8 +82,8 @@ class Formulas:
         left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
         first, later = self._first_stop(left, operator), self._first_stop(right, operator)
         if later is not None:
-            truths = (self.truth(part) for part, _ in left)
-            later = case([(all_of(truths) if operator == "and" else f"NOT {any_of(truths)}", later)])
+            tests = [self.holds(part) for part, _ in left]
+            later = case([(all_of(tests), later)]) if operator == "and" else case([(any_of(tests), "NULL")], later)
         stops = [stop for stop in (first, later) if stop]
         return coalesce(stops) if stops else None
 

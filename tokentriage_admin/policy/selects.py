@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tokentriage_admin.ledger.columns import SEP
-from tokentriage_admin.ledger.sql import Sql, case, coalesce
+from tokentriage_admin.ledger.sql import Scalar, Sql, case, coalesce
 from tokentriage_admin.policy.assumptions import Gap
 from tokentriage_admin.policy.context import Context
 from tokentriage_admin.policy.formulas import Formulas, Value
 from tokentriage_admin.policy.inputs import CANDIDATE_FACTS, CANDIDATE_INPUTS
 from tokentriage_admin.policy.plan import Candidate, Select, Target
-from tokentriage_admin.policy.syntax import Scalar
 
 # The candidate's number, inside a formula.
 EACH = "_candidate"
@@ -22,9 +21,10 @@ QUALITY = "candidate.quality.lcb"
 ASSUMED_OUTPUT_TOKENS = 512
 
 # A verdict is the candidate's own number if it can win. Otherwise it is 0 if `where` removed it, minus the sum of
-# these flags if it passed but cannot win, or -(stop node * _STOP + target) if the row lacks an input.
+# these flags if it passed but cannot win, or -(N * _STOP + target) if the row lacks the select's Nth input.
 UNPRICED, EXCLUDED = 1, 2
 _STOP = 1000
+_SHORT_LIST = 16
 
 
 class Selection(NamedTuple):
@@ -50,15 +50,21 @@ class Selects:
     def define(self, at: Sql, nodes: Sequence[Select], draw: Sql) -> Selection:
         context, dialect, define = self._context, self._dialect, self._context.relation.define
         pool = define(f"{at}_pool", context.ranges(at, {node: node.pool for node in nodes}))
-        verdict = case(((f"{at} = {node.number}", self._verdict(node)) for node in nodes), 0)
-        verdicts = define(f"{at}_verdicts", dialect.transform(pool, EACH, dialect.cast(verdict, "int64")))
+        alike: dict[Sql, list[Select]] = {}
+        first_stops = {}
+        for node in nodes:
+            verdict, lacking = self._verdict(node)
+            alike.setdefault(dialect.cast(verdict, "int64"), []).append(node)
+            first_stops[node] = min((self._plan.stop(node, name).number for name in lacking), default=0)
+        ways = [(context.at_any(at, sharing), verdict) for verdict, sharing in alike.items()]
+        verdicts = define(f"{at}_verdicts", dialect.transform_by_case(pool, EACH, ways))
         alive = define(f"{at}_alive", dialect.filter(verdicts, "_verdict", "_verdict > 0"))
         halt = define(f"{at}_halt", "-" + dialect.first(dialect.filter(verdicts, "_verdict", f"_verdict <= -{_STOP}")))
         place = define(f"{at}_place", dialect.cast(self._place(at, nodes, alive, draw), "int64"))
         picked = self._of_candidate("target", lambda candidate: candidate.target, f"{alive}[{place}]")
         target = define(f"{at}_target", case([(f"{halt} > 0", f"{halt} % {_STOP}"), (f"{place} > 0", picked)]))
         steps = [
-            (f"{halt} > 0", dialect.divide(halt, _STOP)),
+            (f"{halt} > 0", f"{context.by_node(at, first_stops, 0)} + {dialect.divide(halt, _STOP)} - 1"),
             (f"{place} > 0", context.by_node(at, {node: node.picked.number for node in nodes}, 0)),
             (context.at_any(at, nodes), context.by_node(at, {node: node.empty.number for node in nodes}, 0)),
         ]
@@ -94,12 +100,14 @@ class Selects:
             ways.append((context.at_any(at, weighted), dialect.cast(f"length({passed}) + 1", "int64")))
         return case(ways, 1)
 
-    def _verdict(self, node: Select) -> Sql:
+    def _verdict(self, node: Select) -> tuple[Sql, list[str]]:
+        """A formula that other selects may share, and the inputs that it can lack."""
         spec = node.spec
+        lacking: dict[str, int] = {}
 
-        def code(lacking: str) -> Sql:
+        def code(name: str) -> Sql:
             target = self._of_candidate("target", lambda candidate: candidate.target)
-            return f"-({self._plan.stop(node, lacking).number * _STOP} + {target})"
+            return f"-({lacking.setdefault(name, len(lacking) + 1) * _STOP} + {target})"
 
         verdicts: list[tuple[Sql, Sql | int]] = [(f"NOT {self.formulas.truth(spec.where)}", 0)]
         flags = []
@@ -113,7 +121,8 @@ class Selects:
             flags.append(case([(f"{quality.sql} >= {self._dialect.literal(spec.min_quality)}", 0)], EXCLUDED))
         if flags:
             verdicts.append((f"{' + '.join(flags)} > 0", f"-({' + '.join(flags)})"))
-        return coalesce([*filter(None, [self.formulas.stop(spec.where, code, set())]), case(verdicts, EACH)])
+        stop = self.formulas.stop(spec.where, code, set())
+        return coalesce([*filter(None, [stop]), case(verdicts, EACH)]), list(lacking)
 
     def _value(self, name: str) -> Value:
         if name not in CANDIDATE_INPUTS:
@@ -140,8 +149,11 @@ class Selects:
         return self._of_candidate(table, lambda candidate: value(self._plan.targets[candidate.target]))
 
     def _of_candidate(self, table: str, value: Callable[[Candidate], Scalar], number: Sql = EACH) -> Sql:
-        """Looks a candidate up in a constant list, which is written once however often it is read."""
+        """Looks a candidate up in a constant list. A long one is a column, so that it is written only once."""
+        if len(self._plan.candidates) <= _SHORT_LIST:
+            values = list(map(value, self._plan.candidates[1:]))
+            return self._dialect.lookup(number, [values[0], *values])
         if table not in self._tables:
-            values = self._dialect.array(map(value, self._plan.candidates[1:]))
-            self._tables[table] = self._context.relation.define(f"candidates_{len(self._tables)}", values)
+            listed = self._dialect.array(map(value, self._plan.candidates[1:]))
+            self._tables[table] = self._context.relation.define(f"candidates_{len(self._tables)}", listed)
         return f"{self._tables[table]}[{number}]"

@@ -79,8 +79,9 @@ def logged_models(
     ledger: Ledger, where: Sql, catalog: Catalog, provider_of: Callable[[str], str] = str, asked_too: bool = False
 ) -> LoggedModels:
     """The models that served these rows, and perhaps those that they asked for."""
-    distinct = ledger.engine.query(f"SELECT DISTINCT served_key{', asked_key' * asked_too} FROM ledger WHERE {where}")
-    return LoggedModels(ledger.engine.dialect, catalog, (key for keys in distinct for key in keys), provider_of)
+    dialect = ledger.engine.dialect
+    distinct = ledger.engine.query(f"SELECT DISTINCT served_key{', asked_key' * asked_too} FROM {dialect.rows(where)}")
+    return LoggedModels(dialect, catalog, (key for keys in distinct for key in keys), provider_of)
 
 
 def define_tokens(relation: Relation, models: LoggedModels) -> None:
