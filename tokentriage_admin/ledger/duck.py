@@ -111,8 +111,8 @@ class DuckEngine(Engine):
                 connection.execute(
                     f"ATTACH {self.dialect.quote(str(self._file))} AS store (ROW_GROUP_SIZE {_ROW_GROUP})"
                 )
-            else:
-                connection.execute("ATTACH ':memory:' AS store (COMPRESS false)")
+            else:  # Rows that are queried once and thrown away do not repay compression or checkpoints.
+                connection.execute("ATTACH ':memory:' AS store (COMPRESS false); SET checkpoint_threshold = '1TB'")
             if not connection.execute("SELECT 1 FROM duckdb_tables() LIMIT 1").fetchall():
                 connection.execute(_schema())
             connection.execute(f"FROM {_STATE}; {_VIEWS}")
