@@ -12,12 +12,14 @@ from click.testing import CliRunner
 
 from tests.rows import lines, row, rows, write_log
 from tokentriage_admin.cli.ingest import ingest
+from tokentriage_admin.config import Config
 from tokentriage_admin.errors import Unavailable, UserError
 from tokentriage_admin.ledger.clickhouse import ClickHouseEngine
 from tokentriage_admin.ledger.clickhouse_followers import SILENT, combined
 from tokentriage_admin.ledger.clickhouse_schema import Schema
 from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.opening import open_ledger
 from tokentriage_admin.ledger.sources import Progress, Source
 from tokentriage_admin.ledger.times import SECOND, Window, format_instant, parse_instant
 
@@ -98,6 +100,18 @@ def test_a_worker_gives_no_total_before_its_follower_has_read_everything(engine,
     follower.on_commit = lambda _: seen.append((worker.progress().whole, Ledger(engine, shared=True).progress().whole))
     follower.sync()
     assert seen == [(False, False), (True, True)]
+
+
+def test_of_two_workers_one_follows_and_the_other_waits_for_it(clickhouse, log, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENTRIAGE_CLICKHOUSE_URL", clickhouse.new_url())
+    monkeypatch.setenv("TOKENTRIAGE_LOG", str(log))
+    monkeypatch.setenv("TOKENTRIAGE_DATA_DIR", str(tmp_path))
+    first, second = (open_ledger(Config.from_environment()) for _ in range(2))
+    with contextlib.closing(first.engine), contextlib.closing(second.engine):
+        assert (second.follower, second.progress().whole) == (None, False)
+        first.follower.sync()
+        assert second.require_whole().skipped == 1
+        assert second.find("r2").row.req_id == "r2"
 
 
 def test_a_follower_that_fell_silent_is_reported_and_no_longer_waited_for():

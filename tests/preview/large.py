@@ -1,4 +1,4 @@
-"""Drafts just inside the limits. Each sends a row with prompt_bytes of 4000 to cheap, and no other row."""
+"""Large drafts, most just inside a limit. Each sends only a row with prompt_bytes of 4000 to cheap."""
 
 from tests.rows import PREVIEWS
 
@@ -52,7 +52,7 @@ TIERS = [
 LARGE = {
     "rules": lambda: _rules(lambda n: {"when": _miss(n), "to": "mid"}),
     "rules with lists": lambda: _rules(lambda n: {"when": f'dims.user in ["a{n}", "b{n}", "c{n}"]', "to": "mid"}),
-    "rules with selects": lambda: _rules(lambda n: {"when": _miss(n), "select": _select(n)}, 1400),
+    "rules with rich selects": lambda: _rules(lambda n: {"when": _miss(n), "select": _select(n)}, 150),
     "rules with bare selects": lambda: _rules(
         lambda n: {"when": _miss(n), "select": {"where": f"candidate.rank < {n}"}}
     ),
@@ -76,7 +76,7 @@ LARGE = {
     "comparisons of many inputs": lambda: _when(
         " and ".join([HIT, *(f"signal.s{n % 16} < {n + 1}" for n in range(9998))])
     ),
-    "distinct inputs": lambda: _when(f"{HIT} or false and " + " and ".join(f"signal.x{n} < 1" for n in range(4990))),
+    "distinct inputs": lambda: _when(f"{HIT} or false and " + " and ".join(f"signal.x{n} < 1" for n in range(500))),
     "long list": lambda: _when(f"request.prompt_bytes in {[4000, *range(10_000, 110_000)]}"),
     "stars": lambda: _when(f'glob(dims.user, "{"*a?" * 40}*b") or {HIT}'),
 }

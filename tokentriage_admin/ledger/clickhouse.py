@@ -5,7 +5,7 @@ import secrets
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
 
 MEMORY_LIMIT = 4 * 2**30
+_INSERT_BYTES = 64 * 2**20
 
 _SETTINGS: dict[str, Any] = {
     # Standard SQL.
@@ -103,17 +104,17 @@ class ClickHouseEngine(Engine):
             # Readers must hear of a new follower before they see a part of its rows.
             self._store_progress(follower, Progress(updated=after.updated - 1))
         for kind, files in load.files().items() if load else ():
-            if files:
-                self._insert(DECISIONS if kind == "decisions" else COMPANIONS, _stamped(files, after.updated))
+            for lines in _stamped(files, after.updated):
+                self._insert(DECISIONS if kind == "decisions" else COMPANIONS, lines)
         self._store_progress(follower, after)
 
     def _store_progress(self, follower: str, state: Progress) -> None:
         record = {"name": follower, "progress": msgspec.json.encode(state).decode(), "updated": state.updated}
-        self._insert(FOLLOWERS, [msgspec.json.encode(record)])
+        self._insert(FOLLOWERS, msgspec.json.encode(record))
 
-    def _insert(self, table: Table, lines: Iterable[bytes]) -> None:
+    def _insert(self, table: Table, lines: bytes) -> None:
         with self._client() as client:
-            client.raw_insert(table.name, insert_block=(part for part in lines), fmt="JSONEachRow")
+            client.raw_insert(table.name, insert_block=lines, fmt="JSONEachRow")
 
     def mend(self) -> bool:
         self.scratch.mkdir(mode=0o700, exist_ok=True)
@@ -192,6 +193,10 @@ def _passwords(url: str) -> list[str]:
 
 
 def _stamped(files: list[Path], arrived: int) -> Iterator[bytes]:
-    """The files' records, each with `arrived`. Only the end of a record is a newline in JSON."""
+    """The files' records, each with `arrived`, in whole bodies: the client could not send a stream a second time."""
+    parts: list[bytes] = []
     for path in files:
-        yield path.read_bytes().replace(b"}\n", b',"arrived":%d}\n' % arrived)
+        parts.append(path.read_bytes().replace(b"}\n", b',"arrived":%d}\n' % arrived))
+        if path is files[-1] or sum(map(len, parts)) >= _INSERT_BYTES:
+            yield b"".join(parts)
+            parts = []

@@ -19,7 +19,7 @@ class ClickHouseDialect(Dialect):
 
     def _lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
         # A subscript would copy the whole list for every row.
-        return f"transform({index}, range({len(values)}), {self.array(values)}, {self.literal(values[0])})"
+        return f"transform({index}, {self.array(range(len(values)))}, {self.array(values)}, {self.literal(values[0])})"
 
     def place(self, text: Sql, choices: Sequence[str]) -> Sql:
         return f"transform({text}, {self.array(choices)}, range(1, {len(choices) + 1}), 0)" if choices else "0"

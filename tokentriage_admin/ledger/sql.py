@@ -159,6 +159,10 @@ class Relation:
         relation._row = row
         return relation
 
+    def may_have(self, column: str, value: Scalar) -> bool:
+        """False where it is known that no row has this value, so that a formula for it need not be planned."""
+        return self._row is None or getattr(self._row, column) == value
+
     def define(self, name: str, value: Sql) -> Sql:
         assert name not in self._levels, name
         self._definitions[name], self._uses[name] = value, self._names_in(value)

@@ -21,9 +21,9 @@ QUALITY = "candidate.quality.lcb"
 ASSUMED_OUTPUT_TOKENS = 512
 
 # A verdict is the candidate's own number if it can win. Otherwise it is 0 if `where` removed it, minus the sum of
-# these flags if it passed but cannot win, or -(N * _STOP + target) if the row lacks the select's Nth input.
+# these flags if it passed but cannot win, or -(N * _STOP + candidate) if the row lacks the select's Nth input.
 UNPRICED, EXCLUDED = 1, 2
-_STOP = 1000
+_STOP = 10**6
 _SHORT_LIST = 16
 
 
@@ -61,8 +61,9 @@ class Selects:
         alive = define(f"{at}_alive", dialect.filter(verdicts, "_verdict", "_verdict > 0"))
         halt = define(f"{at}_halt", "-" + dialect.first(dialect.filter(verdicts, "_verdict", f"_verdict <= -{_STOP}")))
         place = define(f"{at}_place", dialect.cast(self._place(at, nodes, alive, draw), "int64"))
-        picked = self._of_candidate("target", lambda candidate: candidate.target, f"{alive}[{place}]")
-        target = define(f"{at}_target", case([(f"{halt} > 0", f"{halt} % {_STOP}"), (f"{place} > 0", picked)]))
+        chosen = case([(f"{halt} > 0", f"{halt} % {_STOP}"), (f"{place} > 0", f"{alive}[{place}]")], 0)
+        targets = dialect.lookup(chosen, [candidate.target for candidate in self._plan.candidates])
+        target = define(f"{at}_target", case([(f"{halt} > 0 OR {place} > 0", targets)]))
         steps = [
             (f"{halt} > 0", f"{context.by_node(at, first_stops, 0)} + {dialect.divide(halt, _STOP)} - 1"),
             (f"{place} > 0", context.by_node(at, {node: node.picked.number for node in nodes}, 0)),
@@ -106,8 +107,7 @@ class Selects:
         lacking: dict[str, int] = {}
 
         def code(name: str) -> Sql:
-            target = self._of_candidate("target", lambda candidate: candidate.target)
-            return f"-({lacking.setdefault(name, len(lacking) + 1) * _STOP} + {target})"
+            return f"-{lacking.setdefault(name, len(lacking) + 1) * _STOP} - {EACH}"
 
         verdicts: list[tuple[Sql, Sql | int]] = [(f"NOT {self.formulas.truth(spec.where)}", 0)]
         flags = []
@@ -148,12 +148,12 @@ class Selects:
     def _of_target(self, table: str, value: Callable[[Target], Scalar]) -> Sql:
         return self._of_candidate(table, lambda candidate: value(self._plan.targets[candidate.target]))
 
-    def _of_candidate(self, table: str, value: Callable[[Candidate], Scalar], number: Sql = EACH) -> Sql:
+    def _of_candidate(self, table: str, value: Callable[[Candidate], Scalar]) -> Sql:
         """Looks a candidate up in a constant list. A long one is a column, so that it is written only once."""
         if len(self._plan.candidates) <= _SHORT_LIST:
             values = list(map(value, self._plan.candidates[1:]))
-            return self._dialect.lookup(number, [values[0], *values])
+            return self._dialect.lookup(EACH, [values[0], *values])
         if table not in self._tables:
             listed = self._dialect.array(map(value, self._plan.candidates[1:]))
             self._tables[table] = self._context.relation.define(f"candidates_{len(self._tables)}", listed)
-        return f"{self._tables[table]}[{number}]"
+        return f"{self._tables[table]}[{EACH}]"

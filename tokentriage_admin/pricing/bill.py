@@ -40,13 +40,10 @@ def bill(ledger: Ledger, catalog: Catalog, entry: Decided) -> Bill:
     models = LoggedModels(dialect, catalog, [columns.served_key], str)
     relation = Relation.of_row(dialect, columns)
     define_tokens(relation, models)
-    [(band, *values)] = ledger.engine.query(
-        relation.select(["served_band", *Tokens(), *models.prices.rates("served_band")])
-    )
-    kinds = len(Tokens._fields)
+    [(band, *counts)] = ledger.engine.query(relation.select(["served_band", *Tokens()]))
     terms = [
         Term(kind, tokens, Money(rate if band else None), Money(tokens * rate if band else None))
-        for kind, tokens, rate in zip(Tokens._fields, values[:kinds], values[kinds:], strict=True)
+        for kind, tokens, rate in zip(Tokens._fields, counts, models.prices.rates[band], strict=True)
         if tokens
     ]
     listed = sum(term.cost.pico or 0 for term in terms) if band and not columns.usage_damaged else None

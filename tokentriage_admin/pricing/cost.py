@@ -26,12 +26,12 @@ class PriceList:
 
     def __init__(self, dialect: Dialect, prices: Sequence[Price | None]) -> None:
         self._dialect = dialect
-        self._rates = [Rates(0, 0, 0, 0, 0, 0)]  # Band 0 stands for unpriced.
+        self.rates = [Rates(0, 0, 0, 0, 0, 0)]  # By band. Band 0 stands for unpriced.
         self._first_band, self._limits = [], []
         for price in prices:
-            self._first_band.append(len(self._rates) if price else 0)
+            self._first_band.append(len(self.rates) if price else 0)
             self._limits.append([band.above for band in price.bands[1:]] if price else [])
-            self._rates += [band.rates for band in price.bands] if price else []
+            self.rates += [band.rates for band in price.bands] if price else []
 
     def band(self, card: Sql, prompt: Sql = "prompt_tokens") -> Sql:
         """Which rates apply to a prompt of this length."""
@@ -43,15 +43,12 @@ class PriceList:
             band += " + " + case([(f"{prompt} > {limit}", 1)], 0)
         return f"({band})"
 
-    def rates(self, band: Sql) -> list[Sql]:
-        return [self._dialect.lookup(band, column) for column in zip(*self._rates, strict=True)]
-
     def cost(self, band: Sql, tokens: Tokens = Tokens()) -> Sql:  # noqa: B008
         """Pico-dollars in 128 bits, or NULL where unpriced."""
         # Kinds that share their rates, as output and reasoning mostly do, share one multiplication.
         by_rate: dict[Sql, list[Sql]] = {}
-        for count, rate in zip(tokens, self.rates(band), strict=True):
-            by_rate.setdefault(rate, []).append(count)
+        for count, rates in zip(tokens, zip(*self.rates, strict=True), strict=True):
+            by_rate.setdefault(self._dialect.lookup(band, rates), []).append(count)
         terms = (f"{self._dialect.cast(' + '.join(counts), 'int128')} * {rate}" for rate, counts in by_rate.items())
         return case([(f"{band} > 0", " + ".join(terms))])
 
@@ -103,15 +100,16 @@ def define_tokens(relation: Relation, models: LoggedModels) -> None:
     card = define("served_card", models.card("served_key"))
 
     plainly_apart = f"{cached} = 0 OR {cached} > input_tokens OR {gap} IN ({cached}, {cached} + reasoning_tokens)"
-    in_doubt = define("cache_in_doubt", case([(plainly_apart, 0), ("dialect = 'anthropic'", 1)], 0))
+    inside = f"input_tokens - {cached}"
 
     def error_if(reading: str, uncached: Sql) -> Sql:
-        band = define(f"band_if_{reading}", case([(f"{in_doubt} = 1", prices.band(card, f"{uncached} + {cached}"))], 0))
+        band = define(f"band_if_{reading}", prices.band(card, f"{uncached} + {cached}"))
         return f"abs({prices.cost(band, Tokens(input=uncached))} - cost)"
 
-    inside = f"input_tokens - {cached}"
-    nearer_inside = f"{error_if('inside', inside)} < {error_if('apart', 'input_tokens')}"
-    readings = [(plainly_apart, "input_tokens"), (f"{in_doubt} = 0", inside), (nearer_inside, inside)]
-    define("uncached_tokens", case(readings, "input_tokens"))
+    readings = [(plainly_apart, "input_tokens")]
+    if relation.may_have("dialect", "anthropic"):
+        nearer_inside = f"{error_if('inside', inside)} < {error_if('apart', 'input_tokens')}"
+        readings.append(("dialect = 'anthropic'", case([(nearer_inside, inside)], "input_tokens")))
+    define("uncached_tokens", case(readings, inside))
     define("prompt_tokens", f"uncached_tokens + {cached}")
     define("served_band", prices.band(card))
