@@ -32,11 +32,6 @@ class RecordResponse(Wire):
     provenance: Provenance
 
 
-def _through(progress: Any) -> tuple[str, int, int]:
-    newest = max(progress.sources, key=lambda source: source.newest, default=None)
-    return (newest.name, newest.offset, newest.newest) if newest else ("", 0, 0)
-
-
 @endpoint(Operation("GET", "/tt/api/v1/requests/{req_id}", Role.VIEWER, RecordResponse))
 def request_get(req_id: str) -> RecordResponse:
     """One logged request, with its stored explanation."""
@@ -56,7 +51,7 @@ def request_get(req_id: str) -> RecordResponse:
         estimated_rows=entry.row.estimated,
         unpriced_rows=cost.logged.unpriced,
         demo_rows=bool(entry.row.demo),
-        indexed_through=IndexedThrough.of(*_through(ledger.progress())),
+        indexed_through=IndexedThrough.of(*ledger.progress().through),
         window=Bounds(),
     )
     detail = CostDetail(total=Money.of(cost.logged), pricing_snapshot=cost.stamp, terms=terms)

@@ -34,7 +34,8 @@ def _search(request: Request) -> Search:
 
 
 def _overview(request: Request, found: Search) -> dict[str, Any]:
-    shown = overview(found, lambda **values: _link(request, **values))
+    with found.ledger.whole():
+        shown = overview(found, lambda **values: _link(request, **values))
     return {"overview": shown, "tiers": [(tier, rows, _link(request, tier=tier)) for tier, rows in shown.tiers]}
 
 
@@ -61,7 +62,7 @@ def _list(request: Request, opened: dict[str, Any] | None = None, status: int = 
         "first_page": _link(request),
         **(opened or {}),
     }
-    if progress.whole and (progress.rows or runtime.ledger().shared):
+    if progress.whole and (progress.rows or runtime.ledger().engine.query("SELECT 1 FROM ledger LIMIT 1")):
         try:
             found = _search(request)
             shown["page"] = page = listing.page_of(found, query)
@@ -104,7 +105,6 @@ def request_drawer(request: Request, req_id: str) -> HttpResponse:
 @allow(Role.VIEWER)
 @require_safe
 def totals(request: Request) -> HttpResponse:
-    runtime.ledger().require_whole()
     return render(request, "explain/overview.html", _overview(request, _search(request)))
 
 

@@ -15,6 +15,8 @@ _TEXT = {
     "draft_rule": "new_rule",
     "logged_tier": "old_tier",
     "draft_tier": "new_tier",
+    "logged_upstream": "upstream",
+    "draft_upstream": "new_upstream",
     "logged_model": "old_model",
     "draft_model": "new_model",
     "team": "dim_team",

@@ -14,6 +14,8 @@ from tokentriage_admin.pricing.catalog import Catalog, Listing
 
 REFUSED = "(refused)"
 
+_AS_LOGGED = f"ending = {Ending.AS_LOGGED}"
+
 
 class Group(IntEnum):
     PRICED = 0
@@ -48,7 +50,7 @@ class Replay(Evaluator):
     ) -> None:
         super().__init__(ledger, where, draft, catalog, assumptions)
         define = self.relation.define
-        refuses = f"ending = {Ending.REFUSE}"
+        refuses = f"(ending = {Ending.REFUSE} OR ({_AS_LOGGED} AND calls = 0))"
         self._compare(refuses)
         cost = self._draft_cost()
         no_tokens = "calls = 0 OR usage_damaged OR (spend > 0 AND prompt_tokens = 0)"
@@ -92,8 +94,8 @@ class Replay(Evaluator):
         """A decision is its list of calls. `same_models` ignores their tiers' names; `same_calls` does not."""
         define, dialect, attempts = self.relation.define, self.relation.dialect, self.attempts
         count = define("draft_calls", case([(refuses, 0)], f"greatest({attempts.tried}, 1)" if attempts else 1))
-        models = [(f"calls <> {count}", "FALSE"), ("calls = 0", "TRUE")]
-        tiers = [("same_models = 0", "FALSE"), ("calls = 0", "TRUE")]
+        models = [(_AS_LOGGED, "TRUE"), (f"calls <> {count}", "FALSE"), ("calls = 0", "TRUE")]
+        tiers = [("same_models = 0", "FALSE"), (f"calls = 0 OR {_AS_LOGGED}", "TRUE")]
         if attempts:
             target = cascades.stage_target(self.context, f"{attempts.stages}[_call]")
 
@@ -157,8 +159,10 @@ class Replay(Evaluator):
         refused, stopped = (refuses, f"'{REFUSED}'"), (f"ending = {Ending.STOP}", "''")
         for part in ("tier", "model"):
             define(f"old_{part}", case([("calls = 0", f"'{REFUSED}'")], part))
-        define("new_tier", case([refused, stopped], by_target("target", lambda t: t.tier)))
-        define("new_upstream", case([stopped], by_target("target", lambda t: t.upstream)))
+        define("new_tier", case([refused, stopped, (_AS_LOGGED, "tier")], by_target("target", lambda t: t.tier)))
+        define("new_upstream", case([stopped, (_AS_LOGGED, "upstream")], by_target("target", lambda t: t.upstream)))
         kept = ("target = 0", "COALESCE(request_model, '')")
-        define("new_model", case([refused, stopped, kept], by_target("target", lambda t: t.model)))
+        define(
+            "new_model", case([refused, stopped, (_AS_LOGGED, "model"), kept], by_target("target", lambda t: t.model))
+        )
         define("new_rule", self.by_leaf("leaf", lambda leaf: leaf.rule, ""))

@@ -11,7 +11,6 @@ from tokentriage_admin.ledger.times import QUARTER_HOUR, format_instant
 from tokentriage_admin.pricing.money import Money
 from tokentriage_admin.web import charts
 
-DRIFT_SHOWN_FROM = 500_000
 # From filters to the URL of the rows that they select.
 RowsLink = Callable[..., str]
 
@@ -71,7 +70,7 @@ def surprises(result: Result, link: RowsLink) -> list[Surprise]:
         Flag.COLD_CACHE: "would move while leaning on a prompt cache. They are priced as if the new model had it too; "
         "until it warms up, they will cost more.",
     }
-    if abs(result.drift_pico) > DRIFT_SHOWN_FROM:
+    if result.has_drift:
         texts[Flag.DRIFTED] = (
             f"were logged at other prices than the catalog's. That price drift is {result.drift.brief(signed=True)} "
             "of the delta, and routing did not cause it."

@@ -10,7 +10,7 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.sql import Sql
 from tokentriage_admin.ledger.times import Window
 from tokentriage_admin.policy.syntax import Scalar
-from tokentriage_admin.pricing.money import Money
+from tokentriage_admin.pricing.money import NOTICEABLE, Money
 
 LABEL = "decision/cost SIMULATION (not a quality claim)"
 BOUNDARY = (
@@ -125,6 +125,8 @@ class Origin(Struct):
     first_skip: str = ""
     dropped: int = 0
     through: tuple[str, int, int] = ("", 0, 0)
+    # Why rows may be missing.
+    gaps: list[str] = []
 
 
 class Result(Struct):
@@ -156,6 +158,10 @@ class Result(Struct):
     @property
     def drift(self) -> Money:
         return self.total.money(self.drift_pico)
+
+    @property
+    def has_drift(self) -> bool:
+        return abs(self.drift_pico) > NOTICEABLE
 
     @property
     def refused_spend(self) -> Money:

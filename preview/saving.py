@@ -22,7 +22,9 @@ _ATTEMPTS = 3
 def save(preview: Preview, window: Window, title: str, author: Visitor) -> SavedPreview:
     result, breakdowns = _run(preview, window)
     # Of what was ignored, not even the names are kept. Lines would be those of a text that is not kept either.
-    result.warnings = [w.message for w in preview.draft.warnings if w.path[0] in ("tiers", "policy")]
+    result.warnings = [
+        w.message for w in preview.draft.warnings if w.path[0] in ("tiers", "policy")
+    ] + result.origin.gaps
     return SavedPreview.objects.create(
         title=title or f"Draft {preview.draft.rev}",
         author=author.name,
@@ -76,7 +78,9 @@ def reopen(saved: SavedPreview) -> Reopened:
     prices_changed = catalog.stamp != result.stamp
     # A rebuilt index has the same rows with later times of arrival.
     for where in (result.rows.pinned, result.rows.spanned):
-        [(count, checksum)] = ledger.engine.query(f"SELECT count(*), sum(checksum) FROM ledger WHERE {where}")
+        [(count, checksum)] = ledger.engine.query(
+            f"SELECT count(*), sum(checksum) FROM {ledger.engine.dialect.rows(where)}"
+        )
         if (count, checksum) == (result.total.rows, result.rows.checksum):
             return Reopened(preview, where, None, prices_changed)
     return Reopened(preview, where, count, prices_changed)

@@ -10,7 +10,7 @@ from preview.replay import Flag, Group, Replay
 from preview.result import Tally
 from preview.saving import Reopened
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger.sql import Sql, all_of
+from tokentriage_admin.ledger.sql import Sql, all_of, case
 from tokentriage_admin.ledger.times import Window
 from tokentriage_admin.ledger.values import BLANK
 from tokentriage_admin.pricing.money import Money
@@ -37,6 +37,10 @@ _ORDERS = {
 
 
 class Replayed(NamedTuple):
+    group: str
+    changed: bool
+    logged: Money
+    delta: Money
     req_id: str
     ts: int
     old_tier: str
@@ -44,10 +48,6 @@ class Replayed(NamedTuple):
     old_model: str
     new_model: str
     rule: str
-    group: str
-    changed: bool
-    logged: Money
-    delta: Money
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,20 @@ def slice_of(reopened: Reopened, query: QueryDict) -> Slice:
     except (KeyError, ValueError):
         raise UserError("this link to a preview's rows is damaged") from None
     where = f"WHERE {all_of(test for test, _, _ in filters)}"
-    tally = Tally()
-    sums = replay.relation.select(["row_group, changed, count(*), sum(delta)"], f"{where} GROUP BY row_group, changed")
-    for group, changed, rows, delta in engine.query(sums):
-        tally.add(Group(group), changed, rows, 0, delta or 0)
-    columns = "req_id, ts, old_tier, new_tier, old_model, new_model, new_rule, row_group, changed, spend, delta"
+    # The slice's totals come with its rows, so that the draft is evaluated only once.
+    priced, unpriced = (f"row_group = {group}" for group in (Group.PRICED, Group.UNPRICED))
+    counts = {"rows": "TRUE", "changed": "changed = 1", "priced": priced}
+    counts |= {"priced_changed": f"{priced} AND changed = 1", "unpriced_changed": f"{unpriced} AND changed = 1"}
+    sums = {name: case([(test, 1)], 0) for name, test in counts.items()} | {"delta_pico": "COALESCE(delta, 0)"}
+    columns = "row_group, changed, spend, delta, req_id, ts, old_tier, new_tier, old_model, new_model, new_rule"
     ordered = f"{where} ORDER BY {order}, ts, req_id LIMIT {PAGE_SIZE} OFFSET {(page - 1) * PAGE_SIZE}"
+    found = engine.query(
+        replay.relation.select([*(f"sum({each}) OVER ()" for each in sums.values()), columns], ordered)
+    )
+    tally = Tally(**dict(zip(sums, found[0], strict=False))) if found else Tally()
     listed = [
-        Replayed(*names, Group(group).name.lower(), bool(changed), Money(spend), Money(delta))  # type: ignore[call-arg]
-        for *names, group, changed, spend, delta in engine.query(replay.relation.select([columns], ordered))
+        Replayed(Group(group).name.lower(), bool(changed), Money(spend), Money(delta), *names)
+        for group, changed, spend, delta, *names in (record[len(sums) :] for record in found)
     ]
     described = [(label, names) for _, label, names in filters]
     described += [(f"{name} {when(bound)}", [name]) for name, bound in vars(window).items() if bound is not None]

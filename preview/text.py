@@ -37,7 +37,7 @@ def _notes(result: Result) -> Iterator[tuple[str, str]]:
         unpriced = f", {result.refused_unpriced} of them unpriced" if result.refused_unpriced else ""
         spend = f"their logged spend, {result.refused_spend}, is not counted as a saving"
         yield "refused", f"{total.refused_changed} newly refused rows{unpriced}; {spend}"
-    if abs(result.drift_pico) > 500_000:
+    if result.has_drift:
         yield "drift", f"{result.drift} of the delta is price drift: the catalog's prices differ from the logged costs"
     if reused := result.count(Flag.REUSED_DRAW):
         caveat = "which assumes the same seed and the same node; a new id draws afresh"

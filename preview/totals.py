@@ -4,6 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from preview.replay import Flag, Group, Replay
 from preview.result import Assumed, Lack, Origin, Result, Rows, Stopped, Tally
@@ -39,11 +40,13 @@ class Preview:
 
     def run(self, window: Window) -> Result:
         """Raises Stopped if most rows cannot be decided."""
-        progress = self.ledger.require_whole()
-        result = Result(self.catalog.stamp, self.draft.config.mode, Rows(window.since, window.until), _origin(progress))
-        result.warnings = [*map(str, self.draft.warnings), *progress.problems]
-        self._total(self.replay(window.sql), result)
-        result.assumed = [Assumed(a.name, a.value, self._rows_filled(a, result.rows)) for a in self._assumptions]
+        with self.ledger.whole() as progress:
+            result = Result(
+                self.catalog.stamp, self.draft.config.mode, Rows(window.since, window.until), _origin(progress)
+            )
+            result.warnings = [*map(str, self.draft.warnings), *result.origin.gaps]
+            self._total(self.replay(window.sql), result)
+            result.assumed = [Assumed(a.name, a.value, self._rows_filled(a, result.rows)) for a in self._assumptions]
         if 2 * result.total.unavailable > result.total.rows:
             raise Stopped(result)
         return result
@@ -116,10 +119,13 @@ def _lacks(replay: Replay, stops: Counter[tuple[int, int]]) -> list[Lack]:
 
 
 def _origin(progress: Progress) -> Origin:
-    newest = max(progress.sources, key=lambda source: source.newest, default=None)
     return Origin(
         files=[source.name for source in progress.sources],
         skipped=progress.skipped,
         first_skip=str(progress.first_skip or ""),
-        through=(newest.name, newest.offset, newest.newest) if newest else ("", 0, 0),
+        through=progress.through,
+        gaps=[
+            *progress.problems,
+            *(f"there is no log at {Path(log).name}, so no rows of it are counted" for log in progress.missing),
+        ],
     )

@@ -5,50 +5,55 @@ from collections import Counter
 from preview.replay import Replay
 from preview.result import Unmatched
 from tokentriage_admin.ledger.engine import Engine
-from tokentriage_admin.ledger.sql import case
+from tokentriage_admin.ledger.sql import Sql, case
+from tokentriage_admin.policy import syntax
 from tokentriage_admin.policy.plan import RuleList
+from tokentriage_admin.policy.schema import Rule
 
 
 def unmatched_rules(engine: Engine, replay: Replay, matched: Counter[tuple[str, ...]]) -> list[Unmatched]:
     """`matched` counts rows by the rules on their path. Rules nested in one that never matched go unsaid."""
-    taken = {rule for path in matched for rule in path}
+    taken, formulas = {rule for path in matched for rule in path}, replay.context.formulas
     lists = [node for nodes in replay.plan.levels() for node in nodes if isinstance(node, RuleList)]
-    idle = [
-        (node, rule)
-        for node in lists
-        if taken.issuperset(node.rules)
-        for rule, _ in node.branches
-        if rule.id not in taken
-    ]
+    reached = [node for node in lists if taken.issuperset(node.rules)]
+    idle = [(node.rules, rule) for node in reached for rule, _ in node.branches if rule.id not in taken]
     if not idle:
         return []
-    formulas, lacking = replay.context.formulas, [""]
-
-    def code(name: str) -> int:
-        lacking.append(name)
-        return len(lacking) - 1
-
-    # For each rule, over the rows that ended on a leaf: whether it ever holds, and an input that it always lacks.
-    outputs = []
-    for _, rule in idle:
-        stop = formulas.stop(rule.when, code)
-        holds = formulas.truth(rule.when) + (f" AND {stop} IS NULL" if stop else "")
-        outputs += [f"sum({case([(holds, 1)], 0)})", f"min(COALESCE({stop}, 0))" if stop else "min(0)"]
-    cells = engine.query(replay.relation.select(["leaf", *outputs], "GROUP BY leaf"))
+    holds = {rule.id: formulas.truth(rule.when) for _, rule in idle}
+    gaps = {name: formulas.value_of(name).gap for _, rule in idle for name in _inputs(rule)}
+    recorded = {name: f"NOT {gap}" for name, gap in gaps.items() if gap}
+    counts = _count_by_leaf(engine, replay, list({*holds.values(), *recorded.values()}))
     found = []
-    for place, (node, rule) in enumerate(idle):
-        depth, shadows, gaps = len(node.rules), Counter[str](), []
-        for number, *values in cells:
-            leaf = replay.plan.leaf(number)
-            if leaf.rules[:depth] == node.rules:
-                shadows[leaf.rules[depth] if len(leaf.rules) > depth else leaf.rule] += values[2 * place]
-                gaps.append(values[2 * place + 1])
-        found.append(Unmatched(rule.id, _why(+shadows, lacking[min(gaps, default=0)])))
+    for parents, rule in idle:
+        depth, shadows = len(parents), Counter[str]()
+        here = {
+            leaf: rows for number, rows in counts.items() if (leaf := replay.plan.leaf(number)).rules[:depth] == parents
+        }
+        for leaf, rows in here.items():
+            taker = leaf.rules[depth] if len(leaf.rules) > depth else leaf.rule
+            shadows[taker] += 0 if taker == rule.id else rows[holds[rule.id]]
+        lacking = [
+            name
+            for name in _inputs(rule)
+            if name in recorded and not any(rows[recorded[name]] for rows in here.values())
+        ]
+        found.append(Unmatched(rule.id, _why(+shadows, lacking)))
     return found
 
 
-def _why(shadows: Counter[str], lacking: str) -> str:
+def _inputs(rule: Rule) -> list[str]:
+    names = [name for test, _ in syntax.tests(rule.when) for name in test.names] if rule.when else []
+    return [name for name in dict.fromkeys(names) if not name.startswith("params.")]
+
+
+def _count_by_leaf(engine: Engine, replay: Replay, tests: list[Sql]) -> dict[int, dict[Sql, int]]:
+    sums = (f"sum({case([(test, 1)], 0)})" for test in tests)
+    cells = engine.query(replay.relation.select(["leaf", *sums], "GROUP BY leaf"))
+    return {leaf: dict(zip(tests, counts, strict=True)) for leaf, *counts in cells}
+
+
+def _why(shadows: Counter[str], lacking: list[str]) -> str:
     if shadows:
         first, rows = shadows.most_common(1)[0]
         return f"shadowed by {first}, which took {rows:,} of the {shadows.total():,} rows that it would match"
-    return f"no row recorded {lacking}" if lacking else "its condition was never true"
+    return f"no row recorded {lacking[0]}" if lacking else "its condition was never true"

@@ -80,18 +80,18 @@ def test_the_client_replays_and_validates(client):
 
 
 def test_the_client_gets_its_typed_errors(client, server, monkeypatch):
-    with pytest.raises(management.NotFoundError):
+    with pytest.raises(management.NotFoundProblem):
         client.analytics.request_get("absent")
     with pytest.raises(ledger.NotFound):
         ledger.fetch("absent", server.url)
-    with pytest.raises(management.ValidationFailedError, match="default_tier"):
+    with pytest.raises(management.ValidationFailedProblem, match="default_tier"):
         replay(client, draft({}))
-    with pytest.raises(management.ValidationFailedError, match=r"signal\.x"):
+    with pytest.raises(management.ValidationFailedProblem, match=r"signal\.x"):
         replay(client, draft({"default_tier": "mid", "rules": [{"id": "x", "when": "signal.x > 1", "to": "mid"}]}))
     with httpx.Client(base_url=server.url) as browser:
         post_form(browser, server.setup_link(), username="admin", password1=PASSWORD, password2=PASSWORD)
         viewer_token = post_form(browser, "/tokens/", name="reader", role=1).text.split('id="secret">')[1].split("<")[0]
-    for token, error in ((viewer_token, management.ForbiddenError), ("wrong", management.UnauthenticatedError)):
+    for token, error in ((viewer_token, management.ForbiddenProblem), ("wrong", management.UnauthenticatedProblem)):
         monkeypatch.setenv("TOKENTRIAGE_ADMIN_TOKEN", token)
         with pytest.raises(error):
             replay(management.Client(server.url), TO_CHEAP)

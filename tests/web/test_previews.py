@@ -102,7 +102,8 @@ def test_an_unpriced_move_is_not_shown_as_free(serve):
     page = text_of(client.get(run_preview(client, TO_CHEAP.replace("gpt-4o-mini", "unreleased"))))
     assert "cannot be priced" in page
     assert "1 request would go to a model with no price" in page
-    assert "$0.00" not in page
+    assert "Draft cost unpriced Delta unpriced" in page
+    assert "$0.000000" not in page
 
 
 def test_surprises_appear_only_when_they_apply(serve):

@@ -1,5 +1,6 @@
 """Runs the application under gunicorn, after the checks that give a clearer message than a failed worker would."""
 
+import gc
 import socket
 import subprocess
 import sys
@@ -36,6 +37,9 @@ class _Server(BaseApplication):  # type: ignore[misc]
 def _open_ledger(worker: object) -> None:
     """Only after the fork: an engine's threads would not survive it."""
     import_app("tokentriage_admin.web.runtime:start")()
+    # What start-up made is never garbage, but requests do leave some.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def run(config: Config, workers: int) -> None:

@@ -150,6 +150,7 @@ def preview(
     draft = read_draft(config, catalog)
     with memory_ledger() as ledger:
         job = Preview(ledger, catalog, draft, assume)
+        ledger.engine.narrow_to(lambda: job.run(window))
         with progress_bar("Reading") as show:
             ledger.read_logs(logs, window, None if uncapped else ROW_CAP, lambda progress: show(progress.percent))
         result = job.run(window)

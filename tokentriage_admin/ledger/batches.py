@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tokentriage_admin.ledger.columns import Columns, CompanionColumns, id_hash, to_columns
+from tokentriage_admin.ledger.columns import CompanionColumns, id_hash, narrowing
 from tokentriage_admin.ledger.files import Chunk
 from tokentriage_admin.ledger.lines import Companion, Decided, read_line
 
@@ -22,7 +22,7 @@ SAMPLES = 20
 PARALLEL_FROM = 32 * 2**20
 MAX_WORKERS = 4
 # Chunks handed out ahead, so that workers have work while the engine stores what they have done.
-_AHEAD = 12
+_AHEAD = 96
 
 _encode = msgspec.json.Encoder().encode
 
@@ -71,7 +71,7 @@ class Batch:
             path.unlink(missing_ok=True)
 
 
-def write_records(records: Iterable[Columns] | Iterable[CompanionColumns], folder: Path) -> Path | None:
+def write_records(records: Iterable[msgspec.Struct], folder: Path) -> Path | None:
     # Encoding each record as it comes lets the next reuse its memory, which keeps the work in the processor's cache.
     encoded = b"\n".join(map(_encode, records))
     if not encoded:
@@ -82,15 +82,15 @@ def write_records(records: Iterable[Columns] | Iterable[CompanionColumns], folde
     return Path(name)
 
 
-def to_batch(chunk: Chunk, source: int, folder: Path, keep_raw: bool) -> Batch:
-    batch, companions = Batch(), []
+def to_batch(chunk: Chunk, source: int, folder: Path, only: tuple[str, ...] | None) -> Batch:
+    batch, companions, to_record = Batch(), [], narrowing(only)
 
-    def rows() -> Iterator[Columns]:
+    def rows() -> Iterator[msgspec.Struct]:
         for offset, index, entry in batch.entries(chunk):
             position = offset + index
             if isinstance(entry, Decided):
-                yield to_columns(entry, source, position, keep_raw)
-            elif keep_raw:
+                yield to_record(entry, source, position)
+            elif only is None:
                 companions.append(CompanionColumns(entry.req_id, id_hash(entry.req_id), source, position, entry.raw))
 
     batch.rows_file = write_records(rows(), folder)
@@ -98,19 +98,19 @@ def to_batch(chunk: Chunk, source: int, folder: Path, keep_raw: bool) -> Batch:
     return batch
 
 
-def map_chunks(work: Callable[[Chunk], T], chunks: Iterable[Chunk], size: int) -> Iterator[tuple[Chunk, T]]:
-    """Each chunk with its result, in order. `size` is roughly how many bytes there are."""
+def map_chunks(work: Callable[[Chunk], T], chunks: Iterable[Chunk], path: str, size: int) -> Iterator[tuple[Chunk, T]]:
+    """Each chunk of the file at `path` with its result, in order. `size` is roughly how many bytes there are."""
     workers = min(os.cpu_count() or 1, MAX_WORKERS)
     if size < PARALLEL_FROM or workers == 1:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return
-    from tokentriage_admin.ledger.workers import start_pool  # Most reads are small, and need not load it.
+    from tokentriage_admin.ledger.workers import hand_over, start_pool  # Most reads are small, and need not load it.
 
     pending: deque[tuple[Chunk, Any]] = deque()
     with start_pool(workers) as pool:
         for chunk in chunks:
-            pending.append((chunk, pool.submit(work, chunk)))
+            pending.append((chunk, hand_over(pool, work, chunk, path)))
             if len(pending) > _AHEAD:
                 done, future = pending.popleft()
-                yield done, future.result()
-        yield from ((chunk, future.result()) for chunk, future in pending)
+                yield done, future.result() or work(done)
+        yield from ((chunk, future.result() or work(chunk)) for chunk, future in pending)

@@ -32,7 +32,10 @@ def combined(own: Progress, own_name: str, others: Mapping[str, Progress]) -> Pr
             problems += state.problems
         elif state.problems or any(source in sources for source in state.sources):
             problems += [f"{name} stopped before it had read all of its files, so rows may be missing", *state.problems]
-    return Progress(sources, whole, own.missing, problems)
+    updated, whole_since = (
+        max(getattr(state, name) for state in states.values()) for name in ("updated", "whole_since")
+    )
+    return Progress(sources, whole, own.missing, problems, updated, whole_since)
 
 
 def _distinct(followed: list[tuple[str, Source]]) -> list[Source]:

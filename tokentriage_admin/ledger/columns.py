@@ -1,7 +1,11 @@
 """The index's columns, and a row's values for them. Nothing here depends on a draft or on prices."""
 
 import zlib
+from collections.abc import Callable, Container
+from operator import attrgetter
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from tokentriage_admin.ledger import row as parts
@@ -16,8 +20,11 @@ ACCEPTED, REJECTED, UNKNOWN = 1, 0, -1
 REROUTABLE_ENDPOINTS = frozenset({None, "", "chat", "responses", "completions"})
 
 
-class Columns(Struct, gc=False):
-    """One row of the table. A type that admits None is nullable; the engines derive their schemas from this."""
+class Columns(Struct, gc=False, omit_defaults=True):
+    """One row of the table. A type that admits None is nullable; the engines derive their schemas from this.
+
+    A column that has its default is left out of a batch, so every default is its type's zero, or None.
+    """
 
     req_id: str
     id_hash: int
@@ -109,6 +116,9 @@ class Columns(Struct, gc=False):
     stage_costs: list[int] | None = None
 
 
+DEFAULTS = {each.name: each.default for each in msgspec.structs.fields(Columns) if not each.required}
+
+
 class CompanionColumns(Struct, gc=False):
     req_id: str
     id_hash: int
@@ -122,11 +132,22 @@ def id_hash(req_id: str) -> int:
     return zlib.crc32(req_id.encode(errors="replace"))
 
 
-def to_columns(entry: Decided, source: int = 0, position: int = 0, keep_raw: bool = True) -> Columns:
+def narrowing(only: tuple[str, ...] | None) -> Callable[..., Struct]:
+    """`to_columns`, for a table that has only these columns. Most of a load's time goes on writing and reading names."""
+    if only is None:
+        return to_columns
+    fields = [(name, Any, DEFAULTS[name]) if name in DEFAULTS else name for name in only]
+    record, values = msgspec.defstruct("Narrowed", fields, gc=False, omit_defaults=True), attrgetter(*only)
+    wanted = frozenset(only)
+    return lambda entry, source=0, position=0: record(*values(to_columns(entry, source, position, wanted)))
+
+
+def to_columns(entry: Decided, source: int = 0, position: int = 0, only: Container[str] | None = None) -> Columns:
+    """With `only`, the row's JSON and any costly column that it does not name are left empty."""
     # This runs for every row, and assignments take a fraction of the time of as many keyword arguments.
     row, ts, raw = entry
     columns = Columns(row.req_id, id_hash(row.req_id), ts, source, position)
-    if keep_raw:
+    if only is None:
         columns.raw, columns.checksum = raw, zlib.crc32(raw.strip().encode())
     columns.demo = row.demo is True
     columns.litellm = row.origin == "litellm"
@@ -135,7 +156,7 @@ def to_columns(entry: Decided, source: int = 0, position: int = 0, keep_raw: boo
     _add_result(columns, row)
     decision = row.decision
     if decision.explain is not None:
-        _add_runtime_state(columns, decision.explain)
+        _add_runtime_state(columns, decision.explain, only is None or "facts" in only or "budgets" in only)
     if decision.cascade is not None and decision.cascade.stages:
         _add_cascade(columns, decision.cascade, decision.explain)
     return columns
@@ -236,8 +257,8 @@ def _header_tier(decision: parts.Decision) -> str | None:
     return (overridden.to if overridden else None) or decision.tier
 
 
-def _add_runtime_state(columns: Columns, explain: parts.Explanation) -> None:
-    if explain.trace:
+def _add_runtime_state(columns: Columns, explain: parts.Explanation, with_state: bool) -> None:
+    if explain.trace and with_state:
         budgets, facts = recorded_state(explain.trace)
         columns.budgets, columns.facts = budgets or None, facts or None
     if explain.rolls:

@@ -13,7 +13,7 @@ import duckdb
 import msgspec
 
 from tokentriage_admin.errors import Unavailable, UserError
-from tokentriage_admin.ledger.columns import FORMAT, Columns, CompanionColumns
+from tokentriage_admin.ledger.columns import DEFAULTS, FORMAT, Columns, CompanionColumns
 from tokentriage_admin.ledger.duck_dialect import DuckDialect
 from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record, column_types
 from tokentriage_admin.ledger.sources import Progress
@@ -170,6 +170,7 @@ class DuckEngine(Engine):
         named, self._noted = _ESSENTIAL.union(re.findall(r"\w+", " ".join(self._noted))), None
         columns = self._tables["decisions"]
         self._tables["decisions"] = {name: kind for name, kind in columns.items() if name in named}
+        self.narrowed = tuple(self._tables["decisions"])
         self.query(f"DROP TABLE store.decisions; {_decisions_table(self._tables['decisions'])}; {_VIEWS}")
 
     def query(self, sql: Sql) -> list[Record]:
@@ -219,8 +220,12 @@ class DuckEngine(Engine):
 
     def _insert(self, table: str, files: list[Path], arrived: int) -> Sql:
         columns = ", ".join(f"'{name}': '{kind}'" for name, kind in self._tables[table].items())
+        zeros = {
+            name: self.dialect.literal(DEFAULTS[name]) for name in self._tables[table] if DEFAULTS.get(name) is not None
+        }
+        filled = ", ".join(f'COALESCE("{name}", {zero}) AS "{name}"' for name, zero in zeros.items())
         return (
-            f"INSERT INTO store.{table} BY NAME SELECT *, {arrived} AS arrived "
+            f"INSERT INTO store.{table} BY NAME SELECT * REPLACE ({filled}), {arrived} AS arrived "
             f"FROM read_json({self.dialect.array(map(str, files))}, columns = {{{columns}}}, "
             f"format = 'newline_delimited', hive_partitioning = false, "
             f"maximum_object_size = {max(path.stat().st_size for path in files) + 1})"

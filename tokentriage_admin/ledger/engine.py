@@ -46,6 +46,8 @@ class Engine(ABC):
     dialect: Dialect
     # A private folder for batches on their way in.
     scratch: Path
+    # The columns that it stores, if not all of them.
+    narrowed: tuple[str, ...] | None = None
     # How long a query may run; None for as long as it takes.
     deadline: float | None = None
 

@@ -28,8 +28,8 @@ _GZIP_RATIO = 8
 
 
 class Follower:
-    def __init__(self, engine: Engine, logs: Sequence[Path], name: str = "", keep_raw: bool = True) -> None:
-        self.engine, self.logs, self.name, self.keep_raw = engine, logs, name, keep_raw
+    def __init__(self, engine: Engine, logs: Sequence[Path], name: str = "") -> None:
+        self.engine, self.logs, self.name = engine, logs, name
         self.on_commit: Callable[[Progress], None] = lambda progress: None
         # What readers are told. Until a first pass has ended, the files may hold anything.
         self.progress = Progress()
@@ -94,12 +94,12 @@ class Follower:
 
     def _read(self, source: Source, state: Progress) -> None:
         load = Load(source.id, source.offset, replaces=True)
-        work = partial(to_batch, source=source.id, folder=self.engine.scratch, keep_raw=self.keep_raw)
+        work = partial(to_batch, source=source.id, folder=self.engine.scratch, only=self.engine.narrowed)
         try:
             with source.open() as file:
                 source.loose_rows, source.loose_skips = 0, []
                 chunks = read_chunks(file, source.offset, source.overlong)
-                for chunk, batch in map_chunks(work, chunks, _backlog(source)):
+                for chunk, batch in map_chunks(work, chunks, source.path, _backlog(source)):
                     load.batches.append(batch)
                     source.advance(chunk, batch)
                     if chunk.final and source.offset - load.start >= _COMMIT_BYTES:

@@ -1,6 +1,8 @@
 """What the pages, the API and the commands ask of stored rows."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tokentriage_admin.errors import Unavailable
@@ -43,6 +45,15 @@ class Ledger:
             time.sleep(0.05)
         return progress
 
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[Progress]:
+        """For queries that total rows: fails unless the index was whole from before the first until after the last."""
+        before = self.require_whole()
+        yield before
+        after = self.progress()
+        if not after.whole or after.whole_since != before.whole_since:
+            raise Unavailable("the log's files changed while they were being totalled; try again")
+
     def relation(self, where: Sql = "TRUE") -> Relation:
         return Relation(self.engine.dialect, where)
 
@@ -51,13 +62,18 @@ class Ledger:
 
     def find(self, req_id: str) -> Decided | None:
         """The standing row. That there is none is only said of a whole index."""
-        lookup = f"SELECT raw FROM ledger WHERE {self.has_id(req_id)}"
+        # Comparing ids here spares the engine reading a column of them.
+        lookup = f"SELECT raw FROM ledger WHERE id_hash = {id_hash(req_id)}"
+
+        def look() -> list[Decided]:
+            return [entry for (raw,) in self.engine.query(lookup) if (entry := stored_row(raw)).row.req_id == req_id]
+
         was_whole = not self.shared and self.progress().whole
-        found = self.engine.query(lookup)
+        found = look()
         if not found and not was_whole:
             self.require_whole()
-            found = self.engine.query(lookup)
-        return max((stored_row(raw) for (raw,) in found), key=lambda entry: entry.ts, default=None)
+            found = look()
+        return max(found, key=lambda entry: entry.ts, default=None)
 
     def companions(self, req_id: str, most: int = 200) -> list[str]:
         lookup = f"SELECT raw FROM companions WHERE {self.has_id(req_id)} ORDER BY position LIMIT {most}"

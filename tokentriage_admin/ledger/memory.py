@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import Batch, write_records
-from tokentriage_admin.ledger.columns import to_columns
+from tokentriage_admin.ledger.columns import narrowing
 from tokentriage_admin.ledger.duck import DuckEngine
 from tokentriage_admin.ledger.engine import Load
 from tokentriage_admin.ledger.files import require_files
@@ -32,7 +32,7 @@ class MemoryLedger(Ledger):
 
     def add(self, entries: Iterable[Decided]) -> None:
         """Rows whose ids are all different."""
-        columns = [to_columns(entry, keep_raw=False) for entry in entries]
+        columns = map(narrowing(self.engine.narrowed), entries)
         batch = Batch(rows_file=write_records(columns, self.engine.scratch))
         self.engine.commit("", Progress(), Progress(), Load(0, 0, batches=[batch]))
         batch.discard()
@@ -40,7 +40,7 @@ class MemoryLedger(Ledger):
     def read_logs(self, logs: Sequence[Path], window: Window, most: int | None, on_progress: OnProgress) -> None:
         files = require_files(logs)
         if most is None:
-            follower = Follower(self.engine, logs, keep_raw=False)
+            follower = Follower(self.engine, logs)
             follower.on_commit = on_progress
             follower.sync()
             self.read = follower.progress

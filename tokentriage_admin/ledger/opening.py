@@ -45,7 +45,7 @@ def open_ledger(config: Config) -> Ledger:
         engine = ClickHouseEngine(config.clickhouse_url, config.clickhouse_cluster, config.retention_days)
         name = follower_name(config.logs)
     elif follows:
-        engine, name = DuckEngine(config.data_dir / "scratch", config.data_dir / "index.duckdb"), ""
+        engine, name = DuckEngine(config.data_dir / "index.scratch", config.data_dir / "index.duckdb"), ""
     else:
         raise Unavailable(in_use(config))
     engine.deadline = QUERY_SECONDS

@@ -182,6 +182,12 @@ class Progress(Struct):
         return min(100 * sum(source.bytes_read for source in self.sources) // size, 100) if size else 0
 
     @property
+    def through(self) -> tuple[str, int, int]:
+        """The file with the newest row, how far it has been read, and that row's time."""
+        newest = max(self.sources, key=lambda source: source.newest, default=None)
+        return (newest.name, newest.offset, newest.newest) if newest else ("", 0, 0)
+
+    @property
     def why_empty(self) -> str:
         if self.first_skip is None:
             return "the log has no decision rows"

@@ -5,12 +5,40 @@ import multiprocessing
 import os
 import signal
 import threading
-from concurrent.futures import ProcessPoolExecutor
+import zlib
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from tokentriage_admin.ledger.files import Chunk
+
+T = TypeVar("T")
 
 
 def start_pool(workers: int) -> ProcessPoolExecutor:
+    # glibc would hand each chunk's memory back to the kernel, and fault it in again for the next.
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**27))
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
     # A fork would copy the engine's threads' locks in whatever state they are.
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+
+
+def hand_over(pool: ProcessPoolExecutor, work: Callable[[Chunk], T], chunk: Chunk, path: str) -> "Future[T | None]":
+    """The result is None if the file no longer holds the chunk."""
+    if path.endswith(".gz"):
+        return pool.submit(work, chunk)
+    # Reading the bytes again from the page cache is several times as fast as sending them through a pipe.
+    return pool.submit(_reread, work, chunk._replace(data=b""), path, len(chunk.data), zlib.crc32(chunk.data))
+
+
+def _reread(work: Callable[[Chunk], T], chunk: Chunk, path: str, length: int, checksum: int) -> T | None:
+    try:
+        with Path(path).open("rb", buffering=0) as file:
+            data = os.pread(file.fileno(), length, chunk.start)
+    except OSError:
+        return None
+    return work(chunk._replace(data=data)) if (len(data), zlib.crc32(data)) == (length, checksum) else None
 
 
 def _follow_parent() -> None:

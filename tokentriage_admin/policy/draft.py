@@ -117,7 +117,7 @@ def load_draft(source: str, catalog: Catalog, check_size: bool = True) -> Draft:
 
 
 def _message(error: ErrorDetails, review: Review) -> str:
-    if error["loc"][-1:] == ("passthrough",):
+    if error["loc"][-1:] in (("passthrough",), ("as_logged",)):
         return "this can only be true; to route the request, choose another action"
     if error["type"] == "literal_error":
         choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", " ").lower())

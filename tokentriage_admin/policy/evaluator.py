@@ -99,7 +99,7 @@ class Evaluator:
         dialect, define = self.relation.dialect, self.relation.define
         ending = self.by_leaf(walked, lambda leaf: leaf.ending.value, Ending.ROUTE.value)
         named = dialect.place("COALESCE(header_tier, '')", list(self.plan.tiers))
-        applies = f"by_header AND {ending} NOT IN ({Ending.REFUSE}, {Ending.STOP})"
+        applies = f"by_header AND {ending} NOT IN ({Ending.REFUSE}, {Ending.STOP}, {Ending.AS_LOGGED})"
         header = define("header", case([(applies, named)], NO_TARGET))
         picks = [level.selection.target for level in self.levels if level.selection]
         targets = [(f"{header} > 0", header)]

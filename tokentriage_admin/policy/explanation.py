@@ -18,6 +18,8 @@ from tokentriage_admin.policy.explanation_values import Values, Wanted, plain
 from tokentriage_admin.policy.inputs import CANDIDATE_FACTS, CANDIDATE_INPUTS
 from tokentriage_admin.policy.plan import Drawing, Ending, Leaf, Node, RuleList, Select, Split
 
+AS_LOGGED = "as_logged"
+
 
 @dataclass
 class Explained:
@@ -145,6 +147,11 @@ class Explainer:
         if leaf.ending is Ending.REFUSE:
             decision.refused_by_policy = leaf.reason
             return Explained(decision, None, [], values)
+        if leaf.ending is Ending.AS_LOGGED:
+            walk.path.append(AS_LOGGED)
+            walk.trace.append(parts.Step(AS_LOGGED, "kept"))
+            decision.tier, decision.upstream = values["logged_tier"], values["served_by"]
+            return Explained(decision, None, [values["target"]], values)
         if leaf.reason:
             decision.fail_safe, block.fail_safe_why = True, leaf.reason
         decision.tier, decision.upstream = target.tier, target.upstream or values["served_by"]

@@ -19,7 +19,7 @@ class Wanted:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator, self._dialect = evaluator, evaluator.relation.dialect
         self.columns: dict[Hashable, Sql] = {name: name for name in ("leaf", "target", "header", "request_model")}
-        self.columns["served_by"] = "upstream"
+        self.columns |= {"served_by": "upstream", "logged_tier": "tier"}
         self.columns["attempts"] = evaluator.attempts.tried if evaluator.attempts else "0"
         self._places: dict[Test, int] = {}
         for level in evaluator.levels:

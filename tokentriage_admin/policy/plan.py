@@ -39,6 +39,7 @@ class Ending(IntEnum):
     REFUSE = 4
     CASCADE = 5
     STOP = 6
+    AS_LOGGED = 7
 
 
 @dataclass(eq=False)
@@ -178,7 +179,7 @@ class Plan:
             return self._cascade(action.cascade, rules)
         if action.rules is not None:
             return self._rule_list(action.rules, action.default, rules)
-        return self._add(Leaf(rules, Ending.PASSTHROUGH))
+        return self._add(Leaf(rules, Ending.AS_LOGGED if action.as_logged else Ending.PASSTHROUGH))
 
     def _target(self, to: str | schema.Destination | None) -> int:
         if not isinstance(to, schema.Destination):

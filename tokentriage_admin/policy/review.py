@@ -26,7 +26,7 @@ from tokentriage_admin.policy.problems import (
 )
 from tokentriage_admin.policy.typecheck import Scope
 
-ACTIONS = ("to", "passthrough", "refuse", "rules", "split", "select", "cascade")
+ACTIONS = ("to", "passthrough", "refuse", "rules", "split", "select", "cascade", "as_logged")
 ALL_TIERS = "tiers"
 
 # The search for a near name compares pairs of characters. This many serve over a hundred ordinary slips.

@@ -189,6 +189,11 @@ class Split(Model):
 Rules = Annotated[list["Rule"], _checked(Review.rules), Field(description="The first match wins.")]
 
 
+Chosen = Annotated[
+    Literal[True] | None, BeforeValidator(lambda value: True if str(value).lower() in ("true", "yes") else value)
+]
+
+
 class Action(Model):
     model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": [action]} for action in ACTIONS]})
 
@@ -199,9 +204,8 @@ class Action(Model):
         ]
         | None
     ) = None
-    passthrough: Annotated[
-        Literal[True] | None, BeforeValidator(lambda value: True if str(value).lower() in ("true", "yes") else value)
-    ] = None
+    passthrough: Chosen = None
+    as_logged: Chosen = Field(None, description="For previews only: the request goes where the log says it went.")
     refuse: Annotated[
         Refusal | None, BeforeValidator(lambda v: v if isinstance(v, dict) else {"reason": v}, Refusal | str)
     ] = None

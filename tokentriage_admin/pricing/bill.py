@@ -9,10 +9,7 @@ from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.sql import Relation
 from tokentriage_admin.pricing.catalog import Catalog
 from tokentriage_admin.pricing.cost import LoggedModels, Tokens, define_tokens
-from tokentriage_admin.pricing.money import Money
-
-# The text form's last decimal. Nearer than this, two costs are the same.
-_TOLERANCE = 500_000
+from tokentriage_admin.pricing.money import NOTICEABLE, Money
 
 
 class Term(NamedTuple):
@@ -32,11 +29,11 @@ class Bill:
     @property
     def differs(self) -> bool:
         logged, listed = self.logged.pico, self.listed.pico
-        return logged is not None and listed is not None and abs(logged - listed) > _TOLERANCE
+        return logged is not None and listed is not None and abs(logged - listed) > NOTICEABLE
 
 
 def bill(ledger: Ledger, catalog: Catalog, entry: Decided) -> Bill:
-    dialect, columns = ledger.engine.dialect, to_columns(entry, keep_raw=False)
+    dialect, columns = ledger.engine.dialect, to_columns(entry, only=())
     models = LoggedModels(dialect, catalog, [columns.served_key], str)
     relation = Relation.of_row(dialect, columns)
     define_tokens(relation, models)

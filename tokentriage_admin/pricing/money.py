@@ -5,6 +5,9 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal
 
 from tokentriage_admin.ledger.row import PICO_PER_USD
 
+# Half of the last decimal that text shows. A smaller difference is rounding.
+NOTICEABLE = 500_000
+
 _EXACT = Context(prec=60, rounding=ROUND_HALF_EVEN)
 
 

@@ -23,7 +23,10 @@ def healthz(request: Request) -> HttpResponse:
 def readyz(request: Request) -> HttpResponse:
     try:
         connection.ensure_connection()
-        ready = runtime.ledger().progress().whole
+        ledger = runtime.ledger()
+        progress = ledger.progress()
+        # Another machine's backlog must not take every dashboard out of its load balancer.
+        ready = ledger.follower.progress.whole if ledger.follower else progress.whole or not ledger.awaited
     except (UserError, DatabaseError):
         ready = False
     return HttpResponse("ready\n" if ready else "not ready\n", "text/plain", 200 if ready else 503)

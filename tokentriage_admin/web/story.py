@@ -4,6 +4,7 @@ from typing import Any
 
 from tokentriage_admin.ledger.row import Decision, Explanation, Step
 from tokentriage_admin.ledger.values import json_text
+from tokentriage_admin.policy.explanation import AS_LOGGED
 
 _FACTS = {
     "candidate.latency.p50_ms": ("median latency", " ms"),
@@ -35,6 +36,8 @@ def story(decision: Decision, model: str) -> str:
     if decision.fail_safe:
         why = "no candidate was eligible" if block.fail_safe_why == "no_candidate" else block.fail_safe_why
         return f"{went} as a fail-safe{f': {why}' if why else ''}.{_removals(block)}"
+    if block.path and block.path[-1] == AS_LOGGED:
+        return "Left as logged: the draft does not decide this request."
     if decision.mode in ("ledger", "shadow"):
         return f"{went} as it asked: rule {rule} was recorded in {decision.mode} mode, and not enforced."
     return f"{went}: {_reason(decision, block)}.{_removals(block)}"

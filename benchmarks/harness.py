@@ -1,0 +1,133 @@
+"""Timing, tables, and a real server with sign-in on."""
+
+import contextlib
+import os
+import shutil
+import socket
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from benchmarks.data import FOLDER
+
+TOKEN = "a-token-for-the-benchmark"
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    answer = work()
+    return time.perf_counter() - start, answer
+
+
+def median(work: Callable[[], Any], runs: int = 5) -> float:
+    return statistics.median(timed(work)[0] for _ in range(runs))
+
+
+def output(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
+
+
+def shown(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+    raise AssertionError
+
+
+def table(heading: list[str], lines: Iterable[Iterable[object]]) -> None:
+    print("", "| " + " | ".join(heading) + " |", "|---" + "|--:" * (len(heading) - 1) + "|", sep="\n")
+    for line in lines:
+        print(
+            "| " + " | ".join(shown(cell) if isinstance(cell, float) else str(cell) for cell in line) + " |", flush=True
+        )
+
+
+@contextlib.contextmanager
+def listening(
+    command: Callable[[int], list[Any]], **variables: str
+) -> Iterator[tuple[subprocess.Popen[bytes], httpx.Client]]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    with (
+        (FOLDER / "servers.log").open("a") as log,
+        subprocess.Popen(
+            list(map(str, command(port))), env=os.environ | variables, stdout=subprocess.DEVNULL, stderr=log
+        ) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=300, follow_redirects=True) as http,
+    ):
+        try:
+            yield process, http
+        finally:
+            process.terminate()
+
+
+def wait_for(process: subprocess.Popen[bytes], http: httpx.Client, path: str) -> None:
+    while process.poll() is None:
+        with contextlib.suppress(httpx.TransportError):
+            if http.get(path).status_code == 200:
+                return
+        time.sleep(0.1)
+    raise RuntimeError(f"the server ended; see {FOLDER}/servers.log")
+
+
+def _resident(pid: int) -> int:
+    """Bytes of memory that a process and its descendants hold, counting shared pages once."""
+    with contextlib.suppress(OSError, IndexError):
+        own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
+        children = [
+            child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+        ]
+        return own + sum(_resident(int(child)) for child in children)
+    return 0
+
+
+@dataclass
+class Dashboard:
+    http: httpx.Client
+    folder: Path
+    first_index: float = 0.0
+    peak_memory: int = 0
+
+    def get(self, path: str, fragment: bool = False) -> httpx.Response:
+        return self.http.get(path, headers={"HX-Request": "true"} if fragment else {}).raise_for_status()
+
+    def replay(self, draft: str) -> Any:
+        return self.http.post("/tt/api/v1/replay", json={"policy_yaml": draft}).raise_for_status().json()
+
+    def preview(self, draft: str) -> str:
+        """Submits the form and loads the result's page."""
+        return self.http.post("/preview/", data={"draft_text": draft}).raise_for_status().url.path
+
+
+@contextlib.contextmanager
+def dashboard(*logs: Path, clickhouse: bool = False) -> Iterator[Dashboard]:
+    """From an empty data folder. `first_index` runs from the process's start until it is ready."""
+    folder = FOLDER / "data"
+    shutil.rmtree(folder, ignore_errors=True)
+    variables = {"TOKENTRIAGE_ADMIN_TOKEN": TOKEN, "TOKENTRIAGE_LOG": os.pathsep.join(map(str, logs))}
+    variables |= {"TOKENTRIAGE_CLICKHOUSE_URL": f"chdb://{folder}/clickhouse"} if clickhouse else {}
+    done = threading.Event()
+    with listening(
+        lambda port: ["tokentriage", "serve", "--bind", f"127.0.0.1:{port}", "--data-dir", folder], **variables
+    ) as (process, http):
+        server = Dashboard(http, folder)
+
+        def watch_memory() -> None:
+            while not done.wait(0.5):
+                server.peak_memory = max(server.peak_memory, _resident(process.pid))
+
+        threading.Thread(target=watch_memory, daemon=True).start()
+        try:
+            server.first_index = timed(lambda: wait_for(process, http, "/readyz"))[0]
+            yield server
+        finally:
+            done.set()
+    shutil.rmtree(folder)

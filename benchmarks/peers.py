@@ -1,0 +1,145 @@
+"""Each job beside the best alternative."""
+
+import contextlib
+import itertools
+import json
+import math
+import random
+import sqlite3
+import statistics
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks import engines
+from benchmarks.data import FOLDER, Simple, log_of, req_id
+from benchmarks.harness import Dashboard, listening, median, output, table, timed, wait_for
+from benchmarks.loop import decide
+
+_SAMPLE = 50_000
+_SMALL = 5_000
+
+Line = tuple[str, str, float, float]
+
+
+def _agree(ours: Any, theirs: list[float]) -> None:
+    figures = ours["rows"], ours["changed"], ours["would_cost_delta_usd"]
+    assert all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(figures, theirs, strict=True)), (figures, theirs)
+
+
+def _draft_file(policy: Simple) -> Path:
+    (FOLDER / "draft.yaml").write_text(policy.yaml())
+    return FOLDER / "draft.yaml"
+
+
+def _preview(log: Path, policy: Simple, *flags: str) -> str:
+    return output("tokentriage", "policy", "preview", "--config", _draft_file(policy), "--log", log, *flags)
+
+
+def _as_array(log: Path) -> tuple[Path, list[Any]]:
+    rows = [json.loads(line) for line in log.read_bytes().splitlines()]
+    log.with_name("array.json").write_text(json.dumps(rows))
+    return log.with_name("array.json"), rows
+
+
+def _previews(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
+    tiers, ours, theirs = engines.priced_tiers(), [], []
+    for policy in (Simple.new() for _ in range(5)):
+        (mine, body), (peer, figures) = (
+            timed(lambda p=policy: server.replay(p.yaml())),
+            timed(lambda p=policy: engines.by_hand(log, p, tiers)),
+        )
+        _agree(body, figures)
+        ours.append(mine)
+        theirs.append(peer)
+    replay = statistics.median(ours)
+    yield "preview over HTTP, API", "hand-written DuckDB query", replay, statistics.median(theirs)
+    yield (
+        "preview over HTTP, page with breakdowns",
+        "the same query",
+        median(lambda: server.preview(Simple.new().yaml())),
+        statistics.median(theirs),
+    )
+
+    policy, sample = Simple.new(), log_of(_SAMPLE)
+    array, parsed = _as_array(sample)
+    expected = Counter(" ".join(decide(row, *policy)) for row in parsed)
+    by_rule = {
+        line["rule"]: line["rows"] for line in json.loads(_preview(sample, policy, "--all", "--json"))["by_rule"]
+    }
+    assert by_rule == Counter(decision.split()[0] for decision in expected.elements())
+    for name, (seconds, decisions) in {
+        "OPA": engines.opa(array, policy),
+        "ZEN": engines.zen_table(parsed, policy),
+    }.items():
+        assert decisions == expected, name
+        yield "preview over HTTP, per row", f"{name}, evaluation only", replay / rows, seconds / _SAMPLE
+
+
+def _commands(log: Path, rows: int) -> Iterator[Line]:
+    policy = Simple.new()
+    mine, body = timed(lambda: _preview(log, policy, "--all", "--json"))
+    peer, figures = timed(
+        lambda: output(sys.executable, "-m", "benchmarks.loop", log, json.dumps([policy, engines.priced_tiers()]))
+    )
+    _agree(json.loads(body), json.loads(figures))
+    yield "`policy preview --all`, cold", "`json.loads` loop", mine, peer
+    small = log_of(_SMALL)
+    array, _ = _as_array(small)
+    opa = median(lambda: output(*engines.opa_command(array, Simple.new())), 7)
+    yield "`policy preview`, 5,000 rows", "`opa eval`", median(lambda: _preview(small, Simple.new()), 7), opa
+    for name, wanted in (("newest", req_id(rows - 1)), ("oldest", req_id(0))):
+        explain = ["tokentriage", "policy", "explain", "--req-id", wanted, "--log", log]
+        grep = ["sh", "-c", 'grep "$0" "$1" | jq .', wanted, log]
+        assert json.loads(output(*explain, "--json")) == json.loads(output(*grep))
+        yield (
+            f"`policy explain`, {name} id",
+            "`grep ID \\| jq`",
+            median(lambda c=explain: output(*c)),
+            median(lambda c=grep: output(*c)),
+        )
+
+
+def _browsing(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
+    database = FOLDER / "peer.db"
+    database.unlink(missing_ok=True)
+    insert = timed(
+        lambda: output("sqlite-utils", "insert", database, "rows", log, "--nl", "--pk", "req_id", "--silent")
+    )[0]
+    yield "first index", "`sqlite-utils insert`", server.first_index, insert
+    # Datasette gets real columns to filter on, rather than JSON to parse.
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        connection.executescript("""
+            PRAGMA journal_mode = OFF; ALTER TABLE rows ADD tier; ALTER TABLE rows ADD team;
+            UPDATE rows SET tier = json_extract(decision, '$.tier'), team = json_extract(dims, '$.team')""")
+    options = ["--setting", "sql_time_limit_ms", "60000", "--setting", "suggest_facets", "off"]
+    with listening(lambda port: ["datasette", database, "--port", port, *options]) as (process, http):
+        wait_for(process, http, "/-/versions.json")
+        filters = [
+            f"tier={tier}&team={team}" for tier in ("cheap", "mid", "frontier") for team in ("search", "devtools")
+        ]
+        newest = http.get(f"/peer/rows.json?{filters[0]}&_sort_desc=ts&_size=50&_shape=array").json()
+        page = server.get(f"/requests/?{filters[0]}").text
+        assert [part.split('"')[0] for part in page.split('data-request="')[1:]] == [row["req_id"] for row in newest]
+        each = itertools.cycle(filters)
+        theirs = median(lambda: http.get(f"/peer/rows?{next(each)}&_sort_desc=ts&_size=50").raise_for_status(), 6)
+        yield "filtered list page", "Datasette", median(lambda: server.get(f"/requests/?{next(each)}"), 6), theirs
+        theirs = median(lambda: http.get(f"/peer/rows/{req_id(random.randrange(rows))}").raise_for_status(), 200)
+        yield (
+            "drawer",
+            "Datasette's row page",
+            median(lambda: server.get(f"/requests/{req_id(random.randrange(rows))}", True), 200),
+            theirs,
+        )
+    database.unlink()
+
+
+def run(server: Dashboard, rows: int) -> None:
+    log = log_of(rows)
+    lines = itertools.chain(_previews(server, log, rows), _commands(log, rows), _browsing(server, log, rows))
+    table(
+        [f"Work, on {rows:,} rows", "Beside", "Ours", "Theirs", "Ratio"],
+        ((*line, f"{line[3] / line[2]:.1f}×") for line in lines),
+    )
