@@ -30,31 +30,36 @@ def by_hand(log: Path, policy: Simple, tiers: dict[str, list[Any]]) -> list[floa
         "http": "STRUCT(endpoint VARCHAR)",
         "request": "STRUCT(model VARCHAR, has_tools BOOL, prompt_bytes INT)",
         "dims": "STRUCT(team VARCHAR)",
-        "decision": 'STRUCT(tier VARCHAR, upstream VARCHAR, override BOOL, affinity_pin BOOL, model_rewrite STRUCT("to" VARCHAR), '
+        "decision": "STRUCT(tier VARCHAR, upstream VARCHAR, override BOOL, affinity_pin BOOL, "
+        'model_rewrite STRUCT("to" VARCHAR), '
         "refused_by_policy VARCHAR, refused_by_budget VARCHAR, response_cache STRUCT(outcome VARCHAR), "
         "cascade STRUCT(stages STRUCT(accepted BOOL, cost STRUCT(usd DOUBLE))[]))",
         "usage": "STRUCT(total_tokens INT, output_tokens INT, cache_read_tokens INT, cache_write_tokens INT)",
         "cost": "STRUCT(usd DOUBLE, unpriced BOOL)",
     }
     query = f"""
-        WITH tiers(name, up, model, r_in, r_read, r_write, r_out) AS (VALUES {", ".join(str((n, *t)) for n, t in tiers.items())}),
+        WITH tiers(name, up, model, r_in, r_read, r_write, r_out) AS (
+            VALUES {", ".join(str((n, *t)) for n, t in tiers.items())}),
         decided AS (
             SELECT *, CASE
                 WHEN decision.override THEN decision.tier
                 WHEN request.has_tools AND trace.step_class = 'tool_loop' THEN 'frontier'
                 WHEN request.prompt_bytes > {policy.long_prompt} THEN 'frontier'
                 WHEN dims.team = 'search' THEN 'cheap'
-                WHEN sha256('0|{policy.split}|' || coalesce(nullif(trace.trace_id, ''), req_id)) < '{_hex(policy)}' THEN 'cheap'
+                WHEN sha256('0|{policy.split}|' || coalesce(nullif(trace.trace_id, ''), req_id)) < '{_hex(policy)}'
+                    THEN 'cheap'
                 ELSE 'mid' END AS name,
                 list_sum([s.cost.usd FOR s IN decision.cascade.stages IF NOT s.accepted]) AS rejected
             FROM read_json('{log}', format = 'newline_delimited', columns = {columns})),
         compared AS (
-            SELECT *, NOT decision.affinity_pin AND decision.response_cache IS NULL AND decision.refused_by_budget IS NULL
+            SELECT *, NOT decision.affinity_pin AND decision.response_cache IS NULL
+                AND decision.refused_by_budget IS NULL
                 AND http.endpoint = 'chat' AND (decision.refused_by_policy IS NOT NULL OR rejected IS NOT NULL
                 OR up <> decision.upstream OR model <> coalesce(decision.model_rewrite."to", request.model)) AS changed
             FROM decided JOIN tiers USING (name))
         SELECT count(*), count_if(changed), sum(
-            (usage.total_tokens - usage.output_tokens - usage.cache_read_tokens - usage.cache_write_tokens) * r_in::DOUBLE
+            (usage.total_tokens - usage.output_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
+            * r_in::DOUBLE
             + usage.cache_read_tokens * r_read::DOUBLE + usage.cache_write_tokens * r_write::DOUBLE
             + usage.output_tokens * r_out::DOUBLE - cost.usd - coalesce(rejected, 0)
         ) FILTER (changed AND decision.refused_by_policy IS NULL AND cost.unpriced IS NOT TRUE) FROM compared"""

@@ -70,6 +70,7 @@ def under_load(server: Dashboard, rows: int, live_log: Path, seconds: int) -> st
     assert server.replay(_CHECKED.yaml())["rows"] == rows + counts["rows"]
     return (
         f"Under load on {rows:,} rows for {seconds} s: {len(drawers):,} drawers, {counts['previews']} previews, "
-        f"{counts['rows']:,} rows appended, {counts['errors']} errors; the drawer's median {shown(statistics.median(drawers))}, "
+        f"{counts['rows']:,} rows appended, {counts['errors']} errors; "
+        f"the drawer's median {shown(statistics.median(drawers))}, "
         f"p95 {shown(statistics.quantiles(drawers, n=20)[-1])}; peak memory {server.peak_memory / 1e9:.2f} GB."
     )

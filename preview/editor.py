@@ -72,7 +72,7 @@ def _check(form: Form, request: Request) -> Draft | None:
     """Adds the draft's problems to the form. A file takes the place of the text, so that it can be mended there."""
     try:
         if upload := request.FILES.get("draft"):
-            form["text"] = decode(upload.read(MAX_BYTES + 1))  # type: ignore[union-attr]
+            form["text"] = decode(upload.read(MAX_BYTES + 1))
         draft = load_draft(form["text"], runtime.catalog())
     except DraftError as error:
         form.update(errors=error.problems, warnings=error.warnings)

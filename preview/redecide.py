@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from preview.replay import Group
 from preview.totals import Preview
+from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.row import PICO_PER_USD, Cost, Decision
 from tokentriage_admin.policy.explanation import Explainer
 from tokentriage_admin.pricing.money import Money
@@ -37,8 +38,8 @@ class Redecided:
         )
 
 
-def redecide(preview: Preview, req_id: str) -> Redecided | None:
-    replay = preview.replay(preview.ledger.has_id(req_id))
+def redecide(preview: Preview, entry: Decided) -> Redecided | None:
+    replay = preview.replay(f"ts = {entry.ts} AND {preview.ledger.has_id(entry.row.req_id)}")
     also = ["row_group", "changed", "new_model", "spend", "delta", *(["attempt_costs"] if replay.attempts else [])]
     for explained in Explainer(replay).explain(preview.ledger.engine, also):
         values, cascade = explained.values, explained.decision.cascade

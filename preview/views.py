@@ -61,7 +61,7 @@ def result(request: Request, pk: str) -> HttpResponse:
     found, by = saved.result, request.GET.get("by", "")
 
     def link(**filters: object) -> str:
-        return f"{base}?{changed(QueryDict(), **filters)}"
+        return f"{base}?{changed(QueryDict(), (), **filters)}"
 
     by = by if by in (*DIMENSIONS, "day") else "tier"
     shown: dict[str, Any] = {"saved": saved, "result": found, "total": found.total, "base": base, "by": by}
@@ -115,7 +115,8 @@ def rows(request: Request, pk: str) -> HttpResponse:
 def side_by_side(request: Request, pk: str, req_id: str) -> HttpResponse:
     saved, req_id, base = _saved(pk), request.GET.get("id", req_id), reverse("saved-rows", args=[pk])
     reopened = reopen(saved)
-    entry, again = runtime.ledger().find(req_id), redecide(reopened.preview, req_id)
+    entry = runtime.ledger().find(req_id)
+    again = entry and redecide(reopened.preview, entry)
     shown: dict[str, Any] = {"req_id": req_id, "base": base, "close": f"{base}?{changed(request.GET, ['id'])}"}
     if entry and again:
         logged = ExplanationView.of_row(entry.row)

@@ -1,4 +1,4 @@
-"""Write down the member names and types that TokenTriage's client requires of a record: python scripts/refresh_record_shape.py"""
+"""Write down the member names and types that TokenTriage's client requires of a record."""
 
 import json
 from typing import Any

@@ -8,7 +8,8 @@ import pytest
 from preview.redecide import redecide
 from tests.policy.test_evaluator import draw, split
 from tests.preview.previews import CHEAP, FRONTIER, preview_of
-from tests.rows import PREVIEWS, rows
+from tests.rows import PREVIEWS, lines, row, rows
+from tokentriage_admin.ledger.lines import stored_row
 
 SLOW_MID = {"tier": "mid", "why": "candidate.latency.p95_ms=3400.5"}
 FAST = [{"tier": tier, "facts": {"candidate.latency.p95_ms": 900}} for tier in ("cheap", "frontier", "new")]
@@ -22,7 +23,7 @@ def ledger(module_ledger_of):
 
 
 def explained(ledger, policy, req_id="r1", **options):
-    return msgspec.to_builtins(redecide(preview_of(ledger, policy, **options), req_id).decision)
+    return msgspec.to_builtins(redecide(preview_of(ledger, policy, **options), ledger.find(req_id)).decision)
 
 
 def test_rules_list_the_present_inputs_that_they_read_in_order(ledger):
@@ -79,7 +80,7 @@ def test_a_header_shows_the_route_that_it_replaced(ledger):
 
 def test_a_stop_names_the_input_and_has_no_dollars(ledger):
     policy = {"rules": [{"id": "a", "when": "signal.x > 1 and signal.gone > 1", "to": "mid"}]}
-    found = redecide(preview_of(ledger, policy), "r1")
+    found = redecide(preview_of(ledger, policy), ledger.find("r1"))
     [step] = found.decision.explain.trace
     assert (found.lacking, step.event, step.read) == ("signal.gone", "unavailable", {"signal.x": 2})
     assert (found.delta.unpriced, found.drafted.unpriced, found.changed) == (True, True, False)
@@ -87,11 +88,11 @@ def test_a_stop_names_the_input_and_has_no_dollars(ledger):
 
 def test_a_cascade_prices_each_attempt(ledger):
     policy = {"default": {"cascade": {"stages": [{"id": "try", "to": "cheap"}, {"id": "end", "to": "frontier"}]}}}
-    found = redecide(preview_of(ledger, policy, {"cascade.try.accept_rate": 0}), "r1")
+    found = redecide(preview_of(ledger, policy, {"cascade.try.accept_rate": 0}), ledger.find("r1"))
     stages = [(stage.tier, stage.accepted, stage.cost.usd) for stage in found.decision.cascade.stages]
     assert stages == [("cheap", False, 0.00021), ("frontier", True, 0.0035)]
     assert (found.delta.pico, found.drafted.pico) == (CHEAP, CHEAP + FRONTIER)
 
 
 def test_an_unknown_id_has_no_explanation(ledger):
-    assert redecide(preview_of(ledger, {}), "r9") is None
+    assert redecide(preview_of(ledger, {}), stored_row(lines([row(9)]).decode())) is None

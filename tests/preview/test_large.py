@@ -26,4 +26,4 @@ def test_a_deep_draft_can_be_filtered_and_explained(ledger):
         ["req_id"], "WHERE changed = 1 AND new_tier = 'cheap' ORDER BY delta"
     )
     assert ledger.engine.query(changed) == [("r1",)]
-    assert redecide(preview, "r1").decision.explain.path.count("select[tiers]") == 14
+    assert redecide(preview, preview.ledger.find("r1")).decision.explain.path.count("select[tiers]") == 14

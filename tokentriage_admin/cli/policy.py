@@ -91,7 +91,7 @@ def _explain_beside(
     req_id = entry.row.req_id
     with memory_ledger() as ledger:
         ledger.add([entry])
-        again = redecide(Preview(ledger, catalog, draft, assume), req_id)
+        again = redecide(Preview(ledger, catalog, draft, assume), entry)
     assert again is not None
     if as_json:
         verdict = {"group": again.group.name.lower(), "changed": again.changed, "delta_usd": again.delta.usd}

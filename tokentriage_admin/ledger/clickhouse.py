@@ -72,7 +72,7 @@ class ClickHouseEngine(Engine):
         try:
             import clickhouse_connect
         except ImportError:
-            raise UserError("ClickHouse needs an extra: pip install 'tokentriage-admin[clickhouse]'") from None
+            raise UserError("ClickHouse needs an extra: pip install '.[clickhouse]' in a clone") from None
         self._driver, self._url, self._passwords = clickhouse_connect, url, _passwords(url)
         self._schema = Schema(cluster, retention_days)
         # Made by mend(), since only a follower needs it.
@@ -196,7 +196,7 @@ def _stamped(files: list[Path], arrived: int) -> Iterator[bytes]:
     """The files' records, each with `arrived`, in whole bodies: the client could not send a stream a second time."""
     parts: list[bytes] = []
     for path in files:
-        parts.append(path.read_bytes().replace(b"}\n", b',"arrived":%d}\n' % arrived))
+        parts.append((path.read_bytes() + b"\n").replace(b"}\n", b',"arrived":%d}\n' % arrived))
         if path is files[-1] or sum(map(len, parts)) >= _INSERT_BYTES:
             yield b"".join(parts)
             parts = []

@@ -133,7 +133,7 @@ def id_hash(req_id: str) -> int:
 
 
 def narrowing(only: tuple[str, ...] | None) -> Callable[..., Struct]:
-    """`to_columns`, for a table that has only these columns. Most of a load's time goes on writing and reading names."""
+    """`to_columns`, for a table that has only these columns. Each one left out makes a load quicker."""
     if only is None:
         return to_columns
     fields = [(name, Any, DEFAULTS[name]) if name in DEFAULTS else name for name in only]

@@ -15,6 +15,7 @@ import msgspec
 from tokentriage_admin.errors import Unavailable, UserError
 from tokentriage_admin.ledger.columns import DEFAULTS, FORMAT, Columns, CompanionColumns
 from tokentriage_admin.ledger.duck_dialect import DuckDialect
+from tokentriage_admin.ledger.duck_places import Places
 from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record, column_types
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql
@@ -63,6 +64,7 @@ class DuckEngine(Engine):
         self.scratch, self._file = scratch, file
         self._tables = dict(_TABLES)
         self._noted: list[Sql] | None = None
+        self._places = Places(self.query)
         self._failure: duckdb.Error | None = None
         self._connection: duckdb.DuckDBPyConnection | None = None
         shutil.rmtree(scratch, ignore_errors=True)
@@ -117,7 +119,7 @@ class DuckEngine(Engine):
                 connection.execute(_schema())
             connection.execute(f"FROM {_STATE}; {_VIEWS}")
             on_failure.pop_all()
-        self._connection = connection
+        self._connection, self._places = connection, Places(self.query)
 
     def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
@@ -184,6 +186,13 @@ class DuckEngine(Engine):
             self._execute(cursor, sql)
             while records := cursor.fetchmany(4096):
                 yield records
+
+    def places_of(self, id_hash: int) -> list[Sql]:
+        return self._places.tests(id_hash)
+
+    def tidy(self, progress: Progress) -> None:
+        with contextlib.suppress(UserError):  # Without its places, a row is still found by a scan.
+            self._places.renew(progress)
 
     def progress(self) -> dict[str, Progress]:
         if self._connection is None:

@@ -58,6 +58,13 @@ class Engine(ABC):
     def stream(self, sql: Sql) -> Iterator[list[Record]]:
         """A large result, a part at a time."""
 
+    def places_of(self, id_hash: int) -> list[Sql]:
+        """Tests that skip most rows. Each row with this hash passes at least one."""
+        return ["TRUE"]
+
+    def tidy(self, progress: Progress) -> None:  # noqa: B027
+        """Upkeep after a pass over the files. No answer depends on it."""
+
     @abstractmethod
     def progress(self) -> dict[str, Progress]:
         """What each follower last committed, by its name."""

@@ -47,6 +47,7 @@ class Follower:
         """One pass over the files, with any failure reported in `progress`."""
         try:
             self.sync()
+            self.engine.tidy(self.progress)
         except Exception as error:
             problem = f"Indexing has stopped and will be tried again: {error}"
             if not self._failing:

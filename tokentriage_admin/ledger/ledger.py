@@ -63,10 +63,14 @@ class Ledger:
     def find(self, req_id: str) -> Decided | None:
         """The standing row. That there is none is only said of a whole index."""
         # Comparing ids here spares the engine reading a column of them.
-        lookup = f"SELECT raw FROM ledger WHERE id_hash = {id_hash(req_id)}"
+        hashed = id_hash(req_id)
 
         def look() -> list[Decided]:
-            return [entry for (raw,) in self.engine.query(lookup) if (entry := stored_row(raw)).row.req_id == req_id]
+            lookups = (
+                f"SELECT raw FROM ledger WHERE id_hash = {hashed} AND {t}" for t in self.engine.places_of(hashed)
+            )
+            stored = self.engine.query(" UNION ALL ".join(lookups))
+            return [entry for (raw,) in stored if (entry := stored_row(raw)).row.req_id == req_id]
 
         was_whole = not self.shared and self.progress().whole
         found = look()

@@ -2,15 +2,13 @@
 
 import heapq
 import itertools
-import math
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger.batches import PARALLEL_FROM, Batch, map_chunks
+from tokentriage_admin.ledger.batches import Batch, map_chunks
 from tokentriage_admin.ledger.files import Chunk, open_log, read_chunks
 from tokentriage_admin.ledger.lines import MAX_LINE, Decided, read_line
 from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
@@ -34,12 +32,16 @@ class Place(NamedTuple):
 def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided:
     # JSON writers leave these characters alone, so it is nearly always enough to decode the lines that hold them.
     needle = max(re.findall(r"[\w.:-]*", req_id, re.ASCII), key=len).encode()
-    parts = [(source, start, stop) for source in _sources(files) for start, stop in _halves(source)] if needle else []
-    # One thread reads while the other searches.
-    with ThreadPoolExecutor(2) as pool:
-        found = [entry for entries in pool.map(lambda part: _search(*part, needle, req_id), parts) for entry in entries]
+    found = None
+    for source in _sources(files) if needle else ():
+        with source.open() as file:
+            for chunk in read_chunks(file, size=_SEARCH_CHUNK):
+                for line in () if chunk.fault else _lines_with(needle, chunk.data):
+                    for entry in read_line(line):
+                        if isinstance(entry, Decided) and entry.row.req_id == req_id:
+                            found = entry if found is None or entry.ts >= found.ts else found
     if found:
-        return max(reversed(found), key=lambda entry: entry.ts)
+        return found
     places, progress = _places(files, on_progress)
     if req_id in places:
         return next(_rows_at(files, {places[req_id]: req_id}))
@@ -49,23 +51,6 @@ def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided
         f"; {progress.skipped} line(s) were skipped, the first at {progress.first_skip}" if progress.skipped else ""
     )
     raise UserError(f'no request "{req_id}" among the log\'s {len(places)} rows{skipped}')
-
-
-def _halves(source: Source) -> list[tuple[int, float]]:
-    if source.path.endswith(".gz") or source.stamp.size < PARALLEL_FROM:
-        return [(0, math.inf)]
-    with source.open() as file:
-        middle = file.seek(source.stamp.size // 2) + len(rest := file.readline(MAX_LINE))
-    return [(0, middle), (middle, math.inf)] if rest.endswith(b"\n") else [(0, math.inf)]
-
-
-def _search(source: Source, start: int, stop: float, needle: bytes, req_id: str) -> list[Decided]:
-    """The rows with this id from `start`, in order. It may read a little past `stop`."""
-    with source.open() as file:
-        chunks = itertools.takewhile(lambda chunk: chunk.start < stop, read_chunks(file, start, size=_SEARCH_CHUNK))
-        lines = (line for chunk in chunks if not chunk.fault for line in _lines_with(needle, chunk.data))
-        entries = (entry for line in lines for entry in read_line(line))
-        return [entry for entry in entries if isinstance(entry, Decided) and entry.row.req_id == req_id]
 
 
 def _lines_with(needle: bytes, data: bytes) -> list[bytes]:

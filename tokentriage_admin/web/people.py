@@ -56,7 +56,7 @@ def change_user(request: Request, pk: int) -> HttpResponse:
     user, action = get_object_or_404(User, pk=pk), request.POST.get("action")
     if action == "link" and user.is_active:
         return _users_page(request, InviteForm(), user)
-    if action == "role" and request.POST.get("role") in map(str, Role.values):
+    if action == "role" and request.POST.get("role", "") in map(str, Role.values):
         user.role = int(request.POST["role"])
     elif action in ("activate", "deactivate"):
         user.is_active = action == "activate"
