@@ -98,25 +98,13 @@ def opa(rows_as_array: Path, policy: Simple) -> tuple[float, Counter[str]]:
     return answer["metrics"]["timer_rego_query_eval_ns"] / 1e9, Counter(answer["result"][0]["expressions"][0]["value"])
 
 
-def zen_table(rows: list[dict[str, Any]], policy: Simple) -> tuple[float, Counter[str]]:
+def zen_expression(rows: list[dict[str, Any]], policy: Simple) -> tuple[float, Counter[str]]:
     """ZEN has no SHA-256, so each draw is made beforehand, and it is handed only the five values that it reads."""
-    tests = {
-        "tools frontier": 'tools and step == "tool_loop"',
-        "long frontier": f"size > {policy.long_prompt}",
-        "search cheap": 'team == "search"',
-        "default cheap": f"draw < {policy.canary}",
-        "default mid": "",
-    }
-    table = {
-        "hitPolicy": "first",
-        "inputs": [{"id": "when", "name": "when"}],
-        "outputs": [{"id": "to", "name": "to", "field": "to"}],
-        "rules": [{"_id": to, "when": test, "to": f'"{to}"'} for to, test in tests.items()],
-    }
-    nodes = [{"id": kind, "name": kind, "type": kind} for kind in ("inputNode", "decisionTableNode", "outputNode")]
-    nodes[1]["content"] = table
-    edges = [{"id": str(n), "sourceId": nodes[n]["id"], "targetId": nodes[n + 1]["id"]} for n in range(2)]
-    decision = zen.ZenEngine().create_decision(json.dumps({"nodes": nodes, "edges": edges}))
+    # One compiled expression is ZEN's quickest form; its decision tables take many times as long.
+    expression = zen.compile_expression(
+        f'tools and step == "tool_loop" ? "tools frontier" : size > {policy.long_prompt} ? "long frontier" : '
+        f'team == "search" ? "search cheap" : draw < {policy.canary} ? "default cheap" : "default mid"'
+    )
     inputs = [
         {
             "tools": row["request"]["has_tools"],
@@ -128,5 +116,5 @@ def zen_table(rows: list[dict[str, Any]], policy: Simple) -> tuple[float, Counte
         for row in rows
     ]
     start = time.perf_counter()
-    decided = [decision.evaluate(each)["result"]["to"] for each in inputs]
+    decided = [expression.evaluate(each) for each in inputs]
     return time.perf_counter() - start, Counter(decided)

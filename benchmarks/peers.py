@@ -72,7 +72,7 @@ def _previews(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
     assert by_rule == Counter(decision.split()[0] for decision in expected.elements())
     for name, (seconds, decisions) in {
         "OPA": engines.opa(array, policy),
-        "ZEN": engines.zen_table(parsed, policy),
+        "ZEN": engines.zen_expression(parsed, policy),
     }.items():
         assert decisions == expected, name
         yield "preview over HTTP, per row", f"{name}, evaluation only", replay / rows, seconds / _SAMPLE
@@ -126,13 +126,14 @@ def _browsing(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
         each = itertools.cycle(filters)
         theirs = median(lambda: http.get(f"/peer/rows?{next(each)}&_sort_desc=ts&_size=50").raise_for_status(), 6)
         yield "filtered list page", "Datasette", median(lambda: server.get(f"/requests/?{next(each)}"), 6), theirs
-        theirs = median(lambda: http.get(f"/peer/rows/{req_id(random.randrange(rows))}").raise_for_status(), 200)
-        yield (
-            "drawer",
-            "Datasette's row page",
-            median(lambda: server.get(f"/requests/{req_id(random.randrange(rows))}", True), 200),
-            theirs,
+        # Each side sees the ids once beforehand, so that neither is timed reading from a cold disk.
+        ids = itertools.cycle(req_id(random.randrange(rows)) for _ in range(200))
+        sides = (
+            lambda: server.get(f"/requests/{next(ids)}", fragment=True),
+            lambda: http.get(f"/peer/rows/{next(ids)}").raise_for_status(),
         )
+        _, ours, _, theirs = (median(side, 200) for side in sides for _ in range(2))
+        yield "drawer", "Datasette's row page", ours, theirs
     database.unlink()
 
 

@@ -1,12 +1,12 @@
 """The changed rows' delta by each dimension. Unchanged rows add nothing, so every breakdown adds up to the total."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from preview.replay import Group, Replay
+from preview.replay import Group
 from preview.result import Line, Tally
-from tokentriage_admin.ledger.engine import Engine
-from tokentriage_admin.ledger.sql import Sql
+from tokentriage_admin.ledger.sql import Relation, Sql, case
 from tokentriage_admin.ledger.times import QUARTER_HOUR
 
 MOST_LINES = 50
@@ -29,23 +29,30 @@ DIMENSIONS = {
 }
 
 
-def break_down(engine: Engine, replay: Replay) -> dict[str, list[Line]]:
-    relation = replay.relation
-    wanted = {name: dimension.columns for name, dimension in DIMENSIONS.items()}
-    wanted[TIME] = (relation.dialect.divide("ts", QUARTER_HOUR),)
-    keys = {name: [relation.define(f"by_{name}_{n}", sql) for n, sql in enumerate(wanted[name])] for name in wanted}
-    columns = [column for each in keys.values() for column in each]
-    which = " + ".join(f"{place} * (1 - GROUPING({each[0]}))" for place, each in enumerate(keys.values()))
-    sets = ", ".join(f"(row_group, {', '.join(each)})" for each in keys.values())
-    outputs = [which, "row_group", "count(*)", f"sum({relation.dialect.wide('spend')})", "sum(delta)", *columns]
-    names = list(keys)
-    tallies: dict[str, dict[tuple[str, ...], Tally]] = {name: defaultdict(Tally) for name in names}
-    for place, group, rows, spend, delta, *values in engine.query(
-        relation.select(outputs, f"WHERE changed = 1 GROUP BY GROUPING SETS ({sets})")
-    ):
-        key = tuple(str(values[columns.index(column)]) for column in keys[names[place]])
-        tallies[names[place]][key].add(Group(group), True, rows, spend or 0, delta or 0)
-    return {name: _lines(by_key, None if name == TIME else MOST_LINES) for name, by_key in tallies.items()}
+class Breakdowns:
+    """Grouping sets for the query that totals a replay, so that totals and breakdowns see the same rows."""
+
+    def __init__(self, relation: Relation) -> None:
+        wanted = {name: dimension.columns for name, dimension in DIMENSIONS.items()}
+        wanted[TIME] = (relation.dialect.divide("ts", QUARTER_HOUR),)
+        # NULL for a row that did not change, which puts all of those in one group.
+        self._keys = {
+            name: [relation.define(f"by_{name}_{n}", case([("changed = 1", sql)])) for n, sql in enumerate(columns)]
+            for name, columns in wanted.items()
+        }
+        self.columns = [column for key in self._keys.values() for column in key]
+        self.sets = [["row_group", *key] for key in self._keys.values()]
+        self._tallies: dict[str, dict[tuple[str, ...], Tally]] = {name: defaultdict(Tally) for name in wanted}
+
+    def add(self, values: Sequence[object], group: Group, rows: int, spend: int, delta: int) -> None:
+        """One group of the query: `values` are those of `columns`, of which only one dimension's are set."""
+        for name, columns in self._keys.items():
+            key = [values[self.columns.index(column)] for column in columns]
+            if key[0] is not None:
+                self._tallies[name][tuple(map(str, key))].add(group, True, rows, spend, delta)
+
+    def lines(self) -> dict[str, list[Line]]:
+        return {name: _lines(by_key, None if name == TIME else MOST_LINES) for name, by_key in self._tallies.items()}
 
 
 def _lines(tallies: dict[tuple[str, ...], Tally], most: int | None) -> list[Line]:

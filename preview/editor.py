@@ -17,6 +17,7 @@ from preview.totals import Preview
 from tokentriage_admin.demo.examples import EXAMPLES, example_source
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.times import Window, format_instant
+from tokentriage_admin.policy.assumptions import MAX_ASSUMPTIONS
 from tokentriage_admin.policy.document import decode
 from tokentriage_admin.policy.draft import Draft, load_draft
 from tokentriage_admin.policy.problems import MAX_BYTES, DraftError
@@ -42,7 +43,8 @@ def saved_form(saved: SavedPreview) -> Form:
 
 
 def _gaps(result: Result) -> dict[str, str]:
-    return {name: "" for lack in result.lacks for name in lack.assumptions[:10]}
+    commonest = sorted(result.lacks, key=lambda lack: -lack.rows)
+    return dict.fromkeys([name for lack in commonest for name in lack.assumptions][:MAX_ASSUMPTIONS], "")
 
 
 def _example_form(name: str) -> Form:
@@ -63,7 +65,7 @@ def _blank_form(request: Request) -> Form:
 
 def _posted_form(request: Request) -> Form:
     posted = {name: str(value) for name, value in request.POST.items()}
-    form: Form = {name: printable(posted.get(name, "").strip())[:120] for name in ("title", "since", "until")}
+    form: Form = {name: printable(" ".join(posted.get(name, "").split()))[:120] for name in ("title", "since", "until")}
     form["assume"] = {name.removeprefix(_ASSUME): posted[name].strip() for name in posted if name.startswith(_ASSUME)}
     return form | {"text": posted.get("draft_text", "").replace("\r\n", "\n")}
 

@@ -4,27 +4,29 @@ from dataclasses import dataclass
 
 import msgspec
 
-from preview.breakdowns import break_down
 from preview.models import SavedPreview
-from preview.result import Line, Result, Tally
 from preview.totals import Preview
 from preview.unmatched import unmatched_rules
-from tokentriage_admin.errors import Unavailable, UserError
+from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.sql import Sql
 from tokentriage_admin.ledger.times import Window
 from tokentriage_admin.policy.draft import load_draft
 from tokentriage_admin.web import runtime
 from tokentriage_admin.web.access import Visitor
 
-_ATTEMPTS = 3
-
 
 def save(preview: Preview, window: Window, title: str, author: Visitor) -> SavedPreview:
-    result, breakdowns = _run(preview, window)
+    result = preview.run(window, broken_down=True)
+    if not result.total.rows:
+        raise UserError(
+            preview.ledger.progress().why_empty if window == Window() else "the log has no rows in that window"
+        )
+    result.unmatched = unmatched_rules(preview, result.rows.pinned)
     # Of what was ignored, not even the names are kept. Lines would be those of a text that is not kept either.
-    result.warnings = [
-        w.message for w in preview.draft.warnings if w.path[0] in ("tiers", "policy")
-    ] + result.origin.gaps
+    about_routing = [warning for warning in preview.draft.warnings if warning.path[0] in ("tiers", "policy")]
+    result.warnings = [*(warning.message for warning in about_routing), *result.origin.gaps]
+    # Stored apart, so that the list of previews need not read them.
+    breakdowns, result.breakdowns = result.breakdowns, {}
     return SavedPreview.objects.create(
         title=title or f"Draft {preview.draft.rev}",
         author=author.name,
@@ -34,27 +36,6 @@ def save(preview: Preview, window: Window, title: str, author: Visitor) -> Saved
         result_json=msgspec.json.encode(result).decode(),
         breakdowns_json=msgspec.json.encode(breakdowns).decode(),
     )
-
-
-def _run(preview: Preview, window: Window) -> tuple[Result, dict[str, list[Line]]]:
-    """The totals and the breakdowns are two queries, between which a rotation can take rows away."""
-    engine = preview.ledger.engine
-    for _ in range(_ATTEMPTS):
-        result = preview.run(window)
-        if not result.total.rows:
-            bounded = window.since is not None or window.until is not None
-            raise UserError("the log has no rows in that window" if bounded else preview.ledger.progress().why_empty)
-        replay = preview.replay(result.rows.pinned)
-        breakdowns = break_down(engine, replay) if result.total.changed else {}
-        if all(_adds_up(lines, result.total) for lines in breakdowns.values()):
-            result.unmatched = unmatched_rules(engine, replay, preview.matched)
-            return result, breakdowns
-    raise Unavailable("the log's rows kept changing during the preview; try again")
-
-
-def _adds_up(lines: list[Line], total: Tally) -> bool:
-    rows, delta = sum(line.tally.rows for line in lines), sum(line.tally.delta_pico for line in lines)
-    return (rows, delta) == (total.changed, total.delta_pico)
 
 
 @dataclass(frozen=True)

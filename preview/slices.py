@@ -10,6 +10,7 @@ from preview.replay import Flag, Group, Replay
 from preview.result import Tally
 from preview.saving import Reopened
 from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger.engine import Engine
 from tokentriage_admin.ledger.sql import Sql, all_of, case
 from tokentriage_admin.ledger.times import Window
 from tokentriage_admin.ledger.values import BLANK
@@ -75,25 +76,36 @@ def slice_of(reopened: Reopened, query: QueryDict) -> Slice:
         order, page = _ORDERS[query.get("sort") or "size"], min(max(int(query.get("page") or 1), 1), 10**6)
     except (KeyError, ValueError):
         raise UserError("this link to a preview's rows is damaged") from None
-    where = f"WHERE {all_of(test for test, _, _ in filters)}"
-    # The slice's totals come with its rows, so that the draft is evaluated only once.
-    priced, unpriced = (f"row_group = {group}" for group in (Group.PRICED, Group.UNPRICED))
-    counts = {"rows": "TRUE", "changed": "changed = 1", "priced": priced}
-    counts |= {"priced_changed": f"{priced} AND changed = 1", "unpriced_changed": f"{unpriced} AND changed = 1"}
-    sums = {name: case([(test, 1)], 0) for name, test in counts.items()} | {"delta_pico": "COALESCE(delta, 0)"}
-    columns = "row_group, changed, spend, delta, req_id, ts, old_tier, new_tier, old_model, new_model, new_rule"
-    ordered = f"{where} ORDER BY {order}, ts, req_id LIMIT {PAGE_SIZE} OFFSET {(page - 1) * PAGE_SIZE}"
-    found = engine.query(
-        replay.relation.select([*(f"sum({each}) OVER ()" for each in sums.values()), columns], ordered)
-    )
-    tally = Tally(**dict(zip(sums, found[0], strict=False))) if found else Tally()
-    listed = [
-        Replayed(Group(group).name.lower(), bool(changed), Money(spend), Money(delta), *names)
-        for group, changed, spend, delta, *names in (record[len(sums) :] for record in found)
-    ]
+    where, order = f"WHERE {all_of(test for test, _, _ in filters)}", f"ORDER BY {order}, ts, id_hash"
+    tally, places = _find(engine, replay, f"{where} {order} LIMIT {PAGE_SIZE} OFFSET {(page - 1) * PAGE_SIZE}")
+    listed = _describe(reopened, places, f"{where} {order}") if places else []
     described = [(label, names) for _, label, names in filters]
     described += [(f"{name} {when(bound)}", [name]) for name, bound in vars(window).items() if bound is not None]
     return Slice(described, tally, listed, page)
+
+
+def _find(engine: Engine, replay: Replay, clauses: Sql) -> tuple[Tally, list[tuple[int, int]]]:
+    """The slice's totals, and the time and hash of a page's rows. Carrying only numbers keeps this pass quick."""
+    priced, unpriced = (f"row_group = {group}" for group in (Group.PRICED, Group.UNPRICED))
+    counts = {"rows": "TRUE", "changed": "changed = 1", "priced": priced}
+    counts |= {"priced_changed": f"{priced} AND changed = 1", "unpriced_changed": f"{unpriced} AND changed = 1"}
+    sums = {name: f"count({case([(test, 1)])})" for name, test in counts.items()} | {"delta_pico": "sum(delta)"}
+    found = engine.query(
+        replay.relation.select([*(f"{each} OVER ()" for each in sums.values()), "ts, id_hash"], clauses)
+    )
+    totals = {name: value or 0 for name, value in zip(sums, found[0], strict=False)} if found else {}
+    return Tally(**totals), [record[-2:] for record in found]
+
+
+def _describe(reopened: Reopened, places: list[tuple[int, int]], clauses: Sql) -> list[Replayed]:
+    times, hashes = (", ".join(map(str, values)) for values in zip(*places, strict=True))
+    replay = reopened.preview.replay(f"{reopened.where} AND id_hash IN ({hashes}) AND ts IN ({times})")
+    columns = "row_group, changed, spend, delta, req_id, ts, old_tier, new_tier, old_model, new_model, new_rule"
+    found = reopened.preview.ledger.engine.query(replay.relation.select([columns], clauses))
+    return [
+        Replayed(Group(group).name.lower(), bool(changed), Money(spend), Money(delta), *names)
+        for group, changed, spend, delta, *names in found
+    ]
 
 
 def _filters(replay: Replay, query: QueryDict) -> list[tuple[Sql, str, list[str]]]:
@@ -104,6 +116,9 @@ def _filters(replay: Replay, query: QueryDict) -> list[tuple[Sql, str, list[str]
         filters.append((f"row_group = {Group[group.upper()].value}", group, ["group"]))
     if rule := query.get("rule"):
         filters.append((f"new_rule = {quote(rule)}", f"draft rule {rule}", ["rule"]))
+    if lacking := query.get("lacks"):
+        stops = replay.by_leaf("leaf", lambda leaf: int(leaf.reason == lacking), 0)
+        filters.append((f"row_group = {Group.UNAVAILABLE} AND {stops} = 1", f"did not record {lacking}", ["lacks"]))
     if name := query.get("flag"):
         flag = Flag[name.upper()]
         filters.append((f"{replay.relation.dialect.divide('flags', flag.value)} % 2 = 1", FLAG_LABELS[flag], ["flag"]))

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from preview.breakdowns import Breakdowns
 from preview.replay import Flag, Group, Replay
 from preview.result import Assumed, Lack, Origin, Result, Rows, Stopped, Tally
+from tokentriage_admin.ledger.engine import Record
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql, case
@@ -38,25 +40,25 @@ class Preview:
         assumptions = [assumption for assumption in self._assumptions if assumption is not without]
         return Replay(self.ledger, where, self.draft, self.catalog, assumptions)
 
-    def run(self, window: Window) -> Result:
+    def run(self, window: Window, broken_down: bool = False) -> Result:
         """Raises Stopped if most rows cannot be decided."""
         with self.ledger.whole() as progress:
             result = Result(
                 self.catalog.stamp, self.draft.config.mode, Rows(window.since, window.until), _origin(progress)
             )
             result.warnings = [*map(str, self.draft.warnings), *result.origin.gaps]
-            self._total(self.replay(window.sql), result)
+            self._total(self.replay(window.sql), result, broken_down)
             result.assumed = [Assumed(a.name, a.value, self._rows_filled(a, result.rows)) for a in self._assumptions]
         if 2 * result.total.unavailable > result.total.rows:
             raise Stopped(result)
         return result
 
-    def _total(self, replay: Replay, result: Result) -> None:
+    def _total(self, replay: Replay, result: Result, broken_down: bool) -> None:
         keys = ["leaf", "row_group", "changed", "flags", replay.relation.define("lacking_for", _LACKING_FOR)]
         dialect = replay.relation.dialect
         sums = ["count(*)", "count(spend)", f"sum({dialect.wide('spend')})", "sum(delta)", "sum(drift)"]
         extent = ["min(ts)", "max(ts)", "max(arrived)", "sum(checksum)", dialect.oldest_ids(EXAMPLES, "changed = 1")]
-        cells = self.ledger.engine.query(replay.relation.select(keys + sums + extent, f"GROUP BY {', '.join(keys)}"))
+        cells = self._cells(replay, keys, sums + extent, result if broken_down else None)
         by_rule: dict[str, Tally] = defaultdict(Tally)
         flagged: Counter[str] = Counter()
         lacks: Counter[tuple[int, int]] = Counter()
@@ -83,6 +85,19 @@ class Preview:
             result.examples = [
                 req_id for _, req_id in heapq.nsmallest(EXAMPLES, (p for ps in oldest for p in ps or ()))
             ]
+
+    def _cells(self, replay: Replay, keys: list[Sql], figures: list[Sql], to_break_down: Result | None) -> list[Record]:
+        relation, query = replay.relation, self.ledger.engine.query
+        if to_break_down is None:
+            return query(relation.select(keys + figures, f"GROUP BY {', '.join(keys)}"))
+        breakdowns, width = Breakdowns(relation), len(keys + figures)
+        sets = ", ".join(f"({', '.join(columns)})" for columns in (keys, *breakdowns.sets))
+        cells = query(relation.select(keys + figures + breakdowns.columns, f"GROUP BY GROUPING SETS ({sets})"))
+        for cell in cells:
+            _, group, _, _, _, rows, _, spend, delta, *_ = cell
+            breakdowns.add(cell[width:], Group(group), rows, spend or 0, delta or 0)
+        to_break_down.breakdowns = breakdowns.lines()
+        return [cell[:width] for cell in cells if cell[0] is not None]
 
     def _rows_filled(self, assumption: Assumption, rows: Rows) -> int:
         """The rows that would stop at one of its gaps without it."""

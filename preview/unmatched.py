@@ -4,25 +4,30 @@ from collections import Counter
 
 from preview.replay import Replay
 from preview.result import Unmatched
+from preview.totals import Preview
 from tokentriage_admin.ledger.engine import Engine
 from tokentriage_admin.ledger.sql import Sql, case
 from tokentriage_admin.policy import syntax
-from tokentriage_admin.policy.plan import RuleList
+from tokentriage_admin.policy.plan import Plan, RuleList
 from tokentriage_admin.policy.schema import Rule
 
 
-def unmatched_rules(engine: Engine, replay: Replay, matched: Counter[tuple[str, ...]]) -> list[Unmatched]:
-    """`matched` counts rows by the rules on their path. Rules nested in one that never matched go unsaid."""
-    taken, formulas = {rule for path in matched for rule in path}, replay.context.formulas
-    lists = [node for nodes in replay.plan.levels() for node in nodes if isinstance(node, RuleList)]
+def unmatched_rules(preview: Preview, where: Sql) -> list[Unmatched]:
+    """For a preview that has been run. Rules nested in one that never matched go unsaid."""
+    taken = {rule for path in preview.matched for rule in path}
+    lists = [
+        node for nodes in Plan(preview.draft, preview.catalog).levels() for node in nodes if isinstance(node, RuleList)
+    ]
     reached = [node for node in lists if taken.issuperset(node.rules)]
     idle = [(node.rules, rule) for node in reached for rule, _ in node.branches if rule.id not in taken]
     if not idle:
         return []
+    replay = preview.replay(where)
+    formulas = replay.context.formulas
     holds = {rule.id: formulas.truth(rule.when) for _, rule in idle}
     gaps = {name: formulas.value_of(name).gap for _, rule in idle for name in _inputs(rule)}
     recorded = {name: f"NOT {gap}" for name, gap in gaps.items() if gap}
-    counts = _count_by_leaf(engine, replay, list({*holds.values(), *recorded.values()}))
+    counts = _count_by_leaf(preview.ledger.engine, replay, list({*holds.values(), *recorded.values()}))
     found = []
     for parents, rule in idle:
         depth, shadows = len(parents), Counter[str]()

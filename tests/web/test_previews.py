@@ -15,6 +15,7 @@ from tests.servers import BIN
 from tests.sites import TO_CHEAP, links, listed, run_preview, text_of
 from tokentriage_admin.demo.examples import example_source
 from tokentriage_admin.demo.writer import write_log
+from tokentriage_admin.errors import Unavailable
 from tokentriage_admin.pricing.catalog import Catalog
 from tokentriage_admin.web import runtime
 
@@ -104,6 +105,29 @@ def test_an_unpriced_move_is_not_shown_as_free(serve):
     assert "1 request would go to a model with no price" in page
     assert "Draft cost unpriced Delta unpriced" in page
     assert "$0.000000" not in page
+
+
+def test_the_headline_says_when_changed_rows_are_missing_from_it(serve):
+    client = serve(rows({}, {"cost": {"usd": None}}))
+    assert "saved $0.003290 . That figure leaves out 1 changed request" in text_of(client.get(run_preview(client)))
+
+
+def test_as_logged_keeps_rewrites_refusals_and_cascades_beside_a_new_rule(serve):
+    client = serve(CASES / "explain/ledger.jsonl")
+    rule = {"id": "support", "when": 'trace.agent == "support"', "to": "cheap"}
+    url = run_preview(client, draft({"default_tier": "mid", "rules": [rule], "default": {"as_logged": True}}))
+    body = client.get(f"{url}export.json").json()
+    assert (body["changed_examples"], body["would_cost_delta_usd"]) == (["tt_ledger"], -0.008178)
+    assert (body["refused_rows"], body["newly_refused_rows"]) == (1, 0)
+    assert "Left as logged" in text_of(client.get(f"{url}requests/tt_cascade"))
+
+
+def test_a_total_is_refused_if_the_index_was_rebuilt_under_it(serve):
+    serve(rows({}))
+    ledger = runtime.ledger()
+    with pytest.raises(Unavailable, match="changed while"), ledger.whole():
+        ledger.follower.logs[0].write_bytes(lines([row(7), row(8)]))
+        ledger.follower.sync()
 
 
 def test_surprises_appear_only_when_they_apply(serve):
