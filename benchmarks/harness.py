@@ -89,6 +89,20 @@ def _resident(pid: int) -> int:
     return 0
 
 
+def _wait_until_idle(pid: int, most_seconds: int = 90) -> None:
+    """An engine goes on merging what it has just stored, which would be timed as part of the first queries."""
+
+    def ticks() -> int:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return sum(int(n) for child in children for n in Path(f"/proc/{child}/stat").read_text().split()[13:15])
+
+    for _ in range(most_seconds):
+        before = ticks()
+        time.sleep(1)
+        if ticks() - before < 20:
+            return
+
+
 @dataclass
 class Dashboard:
     http: httpx.Client
@@ -127,6 +141,7 @@ def dashboard(*logs: Path, clickhouse: bool = False) -> Iterator[Dashboard]:
         threading.Thread(target=watch_memory, daemon=True).start()
         try:
             server.first_index = timed(lambda: wait_for(process, http, "/readyz"))[0]
+            _wait_until_idle(process.pid)
             yield server
         finally:
             done.set()

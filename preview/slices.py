@@ -28,13 +28,10 @@ FLAG_LABELS = {
     Flag.COLD_CACHE: "leaned on a prompt cache",
     Flag.DRIFTED: "price drift",
 }
-_ORDERS = {
-    "size": "abs(delta) DESC NULLS LAST",
-    "delta": "delta ASC NULLS LAST",
-    "-delta": "delta DESC NULLS LAST",
-    "time": "ts ASC",
-    "-time": "ts DESC",
-}
+# The last page that can be opened; the CSV export has every row.
+LAST_PAGE = 2_000
+# What to sort by, least first. Rows with no delta come last.
+_ORDERS = {"size": "-abs(delta)", "delta": "delta", "-delta": "-delta", "time": "ts", "-time": "-ts"}
 
 
 class Replayed(NamedTuple):
@@ -73,28 +70,30 @@ def slice_of(reopened: Reopened, query: QueryDict) -> Slice:
     replay, engine = reopened.preview.replay(f"{reopened.where} AND {window.sql}"), reopened.preview.ledger.engine
     try:
         filters = _filters(replay, query)
-        order, page = _ORDERS[query.get("sort") or "size"], min(max(int(query.get("page") or 1), 1), 10**6)
+        order, page = _ORDERS[query.get("sort") or "size"], min(max(int(query.get("page") or 1), 1), LAST_PAGE)
     except (KeyError, ValueError):
         raise UserError("this link to a preview's rows is damaged") from None
-    where, order = f"WHERE {all_of(test for test, _, _ in filters)}", f"ORDER BY {order}, ts, id_hash"
-    tally, places = _find(engine, replay, f"{where} {order} LIMIT {PAGE_SIZE} OFFSET {(page - 1) * PAGE_SIZE}")
-    listed = _describe(reopened, places, f"{where} {order}") if places else []
+    key = f"COALESCE({replay.relation.dialect.cast(order, 'double')}, 1e300), ts, id_hash"
+    tally, places = _find(engine, replay, all_of(test for test, _, _ in filters), key, page * PAGE_SIZE)
+    places = places[(page - 1) * PAGE_SIZE :]
+    listed = _describe(reopened, places, f"ORDER BY {key}") if places else []
     described = [(label, names) for _, label, names in filters]
     described += [(f"{name} {when(bound)}", [name]) for name, bound in vars(window).items() if bound is not None]
     return Slice(described, tally, listed, page)
 
 
-def _find(engine: Engine, replay: Replay, clauses: Sql) -> tuple[Tally, list[tuple[int, int]]]:
-    """The slice's totals, and the time and hash of a page's rows. Carrying only numbers keeps this pass quick."""
-    priced, unpriced = (f"row_group = {group}" for group in (Group.PRICED, Group.UNPRICED))
-    counts = {"rows": "TRUE", "changed": "changed = 1", "priced": priced}
-    counts |= {"priced_changed": f"{priced} AND changed = 1", "unpriced_changed": f"{unpriced} AND changed = 1"}
-    sums = {name: f"count({case([(test, 1)])})" for name, test in counts.items()} | {"delta_pico": "sum(delta)"}
-    found = engine.query(
-        replay.relation.select([*(f"{each} OVER ()" for each in sums.values()), "ts, id_hash"], clauses)
-    )
-    totals = {name: value or 0 for name, value in zip(sums, found[0], strict=False)} if found else {}
-    return Tally(**totals), [record[-2:] for record in found]
+def _find(engine: Engine, replay: Replay, test: Sql, key: Sql, count: int) -> tuple[Tally, list[tuple[int, int]]]:
+    """In one pass: the slice's totals, and the time and hash of its first rows."""
+    wanted = replay.relation.define("wanted", case([(test, 1)], 0))
+    first = replay.relation.dialect.least(count, key, f"{wanted} = 1")
+    keys, tally, places = f"{wanted}, row_group, changed", Tally(), []
+    for inside, group, changed, rows, delta, least in engine.query(
+        replay.relation.select([keys, "count(*), sum(delta)", first], f"GROUP BY {keys}")
+    ):
+        if inside:
+            tally.add(Group(group), changed, rows, 0, delta or 0)
+            places += least
+    return tally, [(ts, id_hash) for _, ts, id_hash in sorted(places)[:count]]
 
 
 def _describe(reopened: Reopened, places: list[tuple[int, int]], clauses: Sql) -> list[Replayed]:

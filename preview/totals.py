@@ -57,7 +57,13 @@ class Preview:
         keys = ["leaf", "row_group", "changed", "flags", replay.relation.define("lacking_for", _LACKING_FOR)]
         dialect = replay.relation.dialect
         sums = ["count(*)", "count(spend)", f"sum({dialect.wide('spend')})", "sum(delta)", "sum(drift)"]
-        extent = ["min(ts)", "max(ts)", "max(arrived)", "sum(checksum)", dialect.oldest_ids(EXAMPLES, "changed = 1")]
+        extent = [
+            "min(ts)",
+            "max(ts)",
+            "max(arrived)",
+            "sum(checksum)",
+            dialect.least(EXAMPLES, "ts, req_id", "changed = 1"),
+        ]
         cells = self._cells(replay, keys, sums + extent, result if broken_down else None)
         by_rule: dict[str, Tally] = defaultdict(Tally)
         flagged: Counter[str] = Counter()

@@ -23,7 +23,7 @@ from preview.models import SavedPreview
 from preview.redecide import redecide
 from preview.replay import Flag
 from preview.saving import Reopened, reopen
-from preview.slices import slice_of
+from preview.slices import LAST_PAGE, slice_of
 from preview.text import as_markdown
 from preview.wire import replay_response
 from tokentriage_admin.errors import UserError
@@ -94,7 +94,7 @@ def _rows_page(request: Request, saved: SavedPreview, reopened: Reopened, opened
         "chips": [(label, link(*names)) for label, names in rows.filters],
         "sorts": [(label, link(sort=name), name == sort) for name, label in _SORTS.items()],
         "previous": rows.page > 1 and link(page=rows.page - 1),
-        "next": rows.last < rows.tally.rows and link(page=rows.page + 1),
+        "next": rows.last < rows.tally.rows and rows.page < LAST_PAGE and link(page=rows.page + 1),
         "kept": changed(query, ["id"]),
     }
     return render(request, "preview/rows.html", {"saved": saved, "reopened": reopened, "base": base} | shown | opened)

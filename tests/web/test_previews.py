@@ -92,6 +92,14 @@ def test_rows_sort_by_delta_and_open_side_by_side(serve):
     assert "first difference" in drawer
 
 
+def test_rows_are_paged_in_order(serve):
+    client = serve([row(n, cost={"usd": n / 100}) for n in range(1, 121)])
+    url = f"{run_preview(client)}requests/?changed=1"
+    assert [each for page in (1, 2, 3) for each in listed(client.get(f"{url}&page={page}"))] == [
+        f"r{n}" for n in range(120, 0, -1)
+    ]
+
+
 def test_a_day_is_the_viewers(serve):
     client = serve(rows({"ts": "2026-01-25T04:08:00Z"}))
     client.cookies["tz"] = "America/Los_Angeles"

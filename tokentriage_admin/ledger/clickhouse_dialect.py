@@ -40,6 +40,9 @@ class ClickHouseDialect(Dialect):
             return f"{DECISIONS.name} FINAL PREWHERE ts >= {window[1]} WHERE {since} AND {where}"
         return super().rows(where)
 
+    def some_rows(self, where: Sql) -> Sql:
+        return f"{DECISIONS.name} WHERE {where}"
+
     def first(self, integers: Sql) -> Sql:
         return f"{integers}[1]"
 
@@ -73,5 +76,5 @@ class ClickHouseDialect(Dialect):
     def running_sum(self, items: Sql) -> Sql:
         return f"arrayCumSum({items})"
 
-    def oldest_ids(self, count: int, where: Sql) -> Sql:
-        return f"groupArraySortedIf({count})((ts, req_id), {where})"
+    def least(self, count: int, parts: Sql, where: Sql) -> Sql:
+        return f"groupArraySortedIf({count})(({parts}), {where})"

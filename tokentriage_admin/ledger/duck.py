@@ -102,6 +102,8 @@ class DuckEngine(Engine):
             "temp_directory": str(self.scratch / "spill"),
             "memory_limit": MEMORY_LIMIT,
             "preserve_insertion_order": False,
+            # Merging part-filled row groups would write the whole index a second time. Empty ones are still freed.
+            "max_vacuum_tasks": 0,
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "storage_compatibility_version": "latest",

@@ -67,5 +67,5 @@ class DuckDialect(Dialect):
     def running_sum(self, items: Sql) -> Sql:
         return f"list_transform({items}, lambda _item, _upto: list_sum({items}[1:_upto]))"
 
-    def oldest_ids(self, count: int, where: Sql) -> Sql:
-        return f"min(row(ts, req_id), {count}) FILTER (WHERE {where})"
+    def least(self, count: int, parts: Sql, where: Sql) -> Sql:
+        return f"min(row({parts}), {count}) FILTER (WHERE {where})"

@@ -56,6 +56,10 @@ class Dialect(ABC):
         """What follows FROM, for the standing rows that pass a test."""
         return f"ledger WHERE {where}"
 
+    def some_rows(self, where: Sql) -> Sql:
+        """Like `rows`, but it may hold replaced rows too, where that is quicker."""
+        return self.rows(where)
+
     def first(self, integers: Sql) -> Sql:
         """A list's first item, or 0 if it is empty."""
         return f"COALESCE({integers}[1], 0)"
@@ -109,8 +113,8 @@ class Dialect(ABC):
     def running_sum(self, items: Sql) -> Sql: ...
 
     @abstractmethod
-    def oldest_ids(self, count: int, where: Sql) -> Sql:
-        """An aggregate: the list of the least (ts, req_id) pairs."""
+    def least(self, count: int, parts: Sql, where: Sql) -> Sql:
+        """An aggregate: in order, the least tuples of these parts, none of which is NULL."""
 
 
 def case(branches: Iterable[tuple[Sql, Sql | int]], otherwise: Sql | int = "NULL") -> Sql:

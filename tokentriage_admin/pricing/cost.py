@@ -77,7 +77,9 @@ def logged_models(
 ) -> LoggedModels:
     """The models that served these rows, and perhaps those that they asked for."""
     dialect = ledger.engine.dialect
-    distinct = ledger.engine.query(f"SELECT DISTINCT served_key{', asked_key' * asked_too} FROM {dialect.rows(where)}")
+    distinct = ledger.engine.query(
+        f"SELECT DISTINCT served_key{', asked_key' * asked_too} FROM {dialect.some_rows(where)}"
+    )
     return LoggedModels(dialect, catalog, (key for keys in distinct for key in keys), provider_of)
 
 
