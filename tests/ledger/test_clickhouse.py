@@ -192,7 +192,7 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "clickhouse_connect", None)
-    with pytest.raises(UserError, match=r"tokentriage-admin\[clickhouse\]"):
+    with pytest.raises(UserError, match=r"pip install .\.\[clickhouse\]"):
         ClickHouseEngine("chdb://memory")
 
 
