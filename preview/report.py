@@ -55,7 +55,7 @@ def parts(total: Tally, link: RowsLink) -> list[Part]:
 
 def surprises(result: Result, link: RowsLink) -> list[Surprise]:
     spend = (
-        "They have no logged price" if result.refused_spend.unpriced else f"They cost {result.refused_spend.brief()}"
+        "The logged cost is unpriced" if result.refused_spend.unpriced else f"The logged cost is {result.refused_spend.brief()}"
     )
     unpriced = (
         f" ({result.refused_unpriced:,} are unpriced)"
@@ -64,15 +64,15 @@ def surprises(result: Result, link: RowsLink) -> list[Surprise]:
     )
     refused = f"would be newly refused. {spend}{unpriced}, which is not counted as a saving."
     texts = {
-        Flag.OVER_CONTEXT: "would go to a model whose context window they exceed, and would likely fail.",
-        Flag.NO_TOOLS: "use tools, and would go to a model that the catalog does not list as calling them.",
-        Flag.NO_PRICE: "would go to a model with no price, so their cost is missing from the figure.",
-        Flag.COLD_CACHE: "would move while leaning on a prompt cache. They are priced as if the new model had it too; "
-        "until it warms up, they will cost more.",
+        Flag.OVER_CONTEXT: "would go to a model whose context window is too small, and would likely fail.",
+        Flag.NO_TOOLS: "with tools would go to a model that the catalog does not list as calling them.",
+        Flag.NO_PRICE: "would go to a model with no price, so that cost is missing from the figure.",
+        Flag.COLD_CACHE: "would move while leaning on a prompt cache. The figure assumes that the new model has it too; "
+        "until it warms up, the cost will be higher.",
     }
     if result.has_drift:
         texts[Flag.DRIFTED] = (
-            f"were logged at other prices than the catalog's. That price drift is {result.drift.brief(signed=True)} "
+            f"had a logged cost other than the catalog's. That price drift is {result.drift.brief(signed=True)} "
             "of the delta, and routing did not cause it."
         )
     found = [Surprise(result.total.refused_changed, link(group="refused", changed="1"), refused)]

@@ -35,6 +35,8 @@ from tokentriage_admin.web.explanation import ExplanationView, mark_first_differ
 from tokentriage_admin.web.models import Role
 from tokentriage_admin.web.queries import changed
 
+_SORTS = {"size": "Largest change", "delta": "Savings first", "-delta": "Increases first", "-time": "Newest"}
+
 
 def _saved(pk: str) -> SavedPreview:
     saved = SavedPreview.objects.defer("breakdowns_json").filter(pk=printable(pk)).first()
@@ -98,9 +100,6 @@ def _rows_page(request: Request, saved: SavedPreview, reopened: Reopened, opened
         "kept": changed(query, ["id"]),
     }
     return render(request, "preview/rows.html", {"saved": saved, "reopened": reopened, "base": base} | shown | opened)
-
-
-_SORTS = {"size": "Largest change", "delta": "Savings first", "-delta": "Increases first", "-time": "Newest"}
 
 
 @allow(Role.VIEWER)

@@ -157,9 +157,9 @@ def test_surprises_appear_only_when_they_apply(serve):
     ]
     page = text_of(client.get(run_preview(client, draft({"default_tier": "cheap", "rules": rules}))))
     for said in (
-        "1 request would be newly refused. They cost $0.003500",
+        "1 request would be newly refused. The logged cost is $0.003500",
         "1 request would go to a model whose context window",
-        "1 request use tools",
+        "1 request with tools",
         "1 request would move while leaning on a prompt cache",
         "price drift is -$0.000500",
         "late never matched: shadowed by tools",
