@@ -55,7 +55,9 @@ def parts(total: Tally, link: RowsLink) -> list[Part]:
 
 def surprises(result: Result, link: RowsLink) -> list[Surprise]:
     spend = (
-        "The logged cost is unpriced" if result.refused_spend.unpriced else f"The logged cost is {result.refused_spend.brief()}"
+        "The logged cost is unpriced"
+        if result.refused_spend.unpriced
+        else f"The logged cost is {result.refused_spend.brief()}"
     )
     unpriced = (
         f" ({result.refused_unpriced:,} are unpriced)"
@@ -67,8 +69,8 @@ def surprises(result: Result, link: RowsLink) -> list[Surprise]:
         Flag.OVER_CONTEXT: "would go to a model whose context window is too small, and would likely fail.",
         Flag.NO_TOOLS: "with tools would go to a model that the catalog does not list as calling them.",
         Flag.NO_PRICE: "would go to a model with no price, so that cost is missing from the figure.",
-        Flag.COLD_CACHE: "would move while leaning on a prompt cache. The figure assumes that the new model has it too; "
-        "until it warms up, the cost will be higher.",
+        Flag.COLD_CACHE: "would move while leaning on a prompt cache. The figure assumes that the new model has it "
+        "too; until it warms up, the cost will be higher.",
     }
     if result.has_drift:
         texts[Flag.DRIFTED] = (
