@@ -6,6 +6,7 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from tokentriage_admin.errors import UserError
+from tokentriage_admin.ledger.engine import Record
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.sql import Relation, Sql, all_of
 from tokentriage_admin.ledger.times import Window
@@ -56,7 +57,7 @@ class Search:
             tests.append(compile_filter(text, ledger, relation, catalog))
         return cls(ledger, relation, all_of(tests))
 
-    def query(self, outputs: list[Sql], clauses: Sql = "", also: Sql = "TRUE") -> list[tuple]:  # type: ignore[type-arg]
+    def query(self, outputs: list[Sql], clauses: Sql = "", also: Sql = "TRUE") -> list[Record]:
         return self.ledger.engine.query(self.relation.select(outputs, f"WHERE {self.test} AND {also} {clauses}"))
 
 

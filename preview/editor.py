@@ -35,11 +35,10 @@ Form = dict[str, Any]
 
 def saved_form(saved: SavedPreview) -> Form:
     result = saved.result
-    bounds = {name: format_instant(bound) for name, bound in vars(result.rows.window).items() if bound is not None}
     assume = {
         each.name: each.value if isinstance(each.value, str) else write_value(each.value) for each in result.assumed
     }
-    return {"text": saved.draft, "title": saved.title, "assume": assume | _gaps(result), **bounds}
+    return {"text": saved.draft, "title": saved.title, "assume": assume | _gaps(result), **result.rows.window.texts}
 
 
 def _gaps(result: Result) -> dict[str, str]:
@@ -48,11 +47,13 @@ def _gaps(result: Result) -> dict[str, str]:
 
 
 def _example_form(name: str) -> Form:
-    form, ledger = {"text": example_source(name), "title": EXAMPLES[name]}, runtime.ledger()
+    form = {"text": example_source(name), "title": EXAMPLES[name]}
+    if name != "current":
+        return form
     # Before the current policy took over, even that policy would change some rows.
-    rev = load_draft(example_source("current"), runtime.catalog()).rev
-    [(rows, since)] = ledger.engine.query(f"SELECT count(*), min(ts) FROM ledger WHERE policy_rev = '{rev}'")
-    return form | {"since": format_instant(since)} if rows and name == "current" else form
+    rev = load_draft(form["text"], runtime.catalog()).rev
+    [(rows, since)] = runtime.ledger().engine.query(f"SELECT count(*), min(ts) FROM ledger WHERE policy_rev = '{rev}'")
+    return form | {"since": format_instant(since)} if rows else form
 
 
 def _blank_form(request: Request) -> Form:

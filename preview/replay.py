@@ -36,6 +36,11 @@ class Flag(IntFlag):
     COLD_CACHE = 64
     DRIFTED = 128
 
+    @property
+    def key(self) -> str:
+        """Its name in a saved result and in a URL."""
+        return str(self.name).lower()
+
 
 class Replay(Evaluator):
     """Adds these columns to the evaluator's:

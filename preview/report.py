@@ -78,7 +78,7 @@ def surprises(result: Result, link: RowsLink) -> list[Surprise]:
             "of the delta, and routing did not cause it."
         )
     found = [Surprise(result.total.refused_changed, link(group="refused", changed="1"), refused)]
-    found += [Surprise(result.count(flag), link(flag=str(flag.name).lower()), text) for flag, text in texts.items()]
+    found += [Surprise(result.count(flag), link(flag=flag.key), text) for flag, text in texts.items()]
     return [surprise for surprise in found if surprise.rows]
 
 

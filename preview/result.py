@@ -149,7 +149,7 @@ class Result(Struct):
     unmatched: list[Unmatched] = []
 
     def count(self, flag: Flag) -> int:
-        return self.flagged.get(str(flag.name).lower(), 0)
+        return self.flagged.get(flag.key, 0)
 
     @property
     def approximations(self) -> list[str]:

@@ -78,7 +78,7 @@ def slice_of(reopened: Reopened, query: QueryDict) -> Slice:
     places = places[(page - 1) * PAGE_SIZE :]
     listed = _describe(reopened, places, f"ORDER BY {key}") if places else []
     described = [(label, names) for _, label, names in filters]
-    described += [(f"{name} {when(bound)}", [name]) for name, bound in vars(window).items() if bound is not None]
+    described += [(f"{name} {when(bound)}", [name]) for name, bound in window.bounds.items()]
     return Slice(described, tally, listed, page)
 
 

@@ -73,7 +73,7 @@ class Preview:
             leaf = replay.plan.leaf(number)
             by_rule[leaf.rule].add(Group(group), changed, rows, spend or 0, delta or 0, Flag.ESTIMATED in Flag(flags))
             self.matched[leaf.rules] += rows
-            flagged.update({str(flag.name).lower(): rows for flag in Flag(flags)})
+            flagged.update({flag.key: rows for flag in Flag(flags)})
             result.drift_pico += drift or 0
             if group == Group.UNAVAILABLE:
                 lacks[number, lacking_for] += rows

@@ -78,6 +78,15 @@ class Window:
         return (self.since is None or self.since <= instant) and (self.until is None or instant < self.until)
 
     @property
+    def bounds(self) -> dict[str, int]:
+        """Those that are set, by name."""
+        return {name: bound for name, bound in vars(self).items() if bound is not None}
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {name: format_instant(bound) for name, bound in self.bounds.items()}
+
+    @property
     def sql(self) -> str:
         bounds = [f"ts {op} {bound}" for op, bound in ((">=", self.since), ("<", self.until)) if bound is not None]
         return " AND ".join(bounds) or "TRUE"

@@ -36,7 +36,7 @@ class Bounds(Wire):
 
     @classmethod
     def of(cls, window: Window) -> "Bounds":
-        return cls(**{name: format_instant(bound) for name, bound in vars(window).items() if bound is not None})
+        return cls(**window.texts)
 
 
 class Provenance(Wire):
