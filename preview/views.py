@@ -88,7 +88,7 @@ def _rows_page(request: Request, saved: SavedPreview, reopened: Reopened, opened
     def link(*drop: str, **values: object) -> str:
         return f"{base}?{changed(query, ['id', 'page', *drop], **values)}"
 
-    with runtime.replays.take():
+    with runtime.replays.take(), reopened.preview.ledger.whole():
         rows = slice_of(reopened, query)
     sort = query.get("sort") or "size"
     shown = {
