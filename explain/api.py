@@ -39,7 +39,7 @@ def request_get(req_id: str) -> RecordResponse:
     entry = ledger.find(req_id)
     if entry is None:
         raise Http404("the log has no request with this id")
-    cost = bill(ledger, runtime.catalog(), entry)
+    cost = bill(runtime.catalog(), entry)
     terms = [
         CostTerm(kind=term.kind, tokens=term.tokens, unit_usd_per_token=rate, usd=usd)
         for term in cost.terms

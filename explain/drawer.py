@@ -29,7 +29,7 @@ _TERMS = {
 
 def drawer(ledger: Ledger, catalog: Catalog, entry: Decided) -> dict[str, Any]:
     row, cascade = entry.row, entry.row.decision.cascade
-    cost = bill(ledger, catalog, entry)
+    cost = bill(catalog, entry)
     companions = map(lenient.load_json, ledger.companions(row.req_id))
     return {
         "row": row,

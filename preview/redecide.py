@@ -39,7 +39,7 @@ class Redecided:
 
 
 def redecide(preview: Preview, entry: Decided) -> Redecided | None:
-    replay = preview.replay(f"ts = {entry.ts} AND {preview.ledger.has_id(entry.row.req_id)}")
+    replay = preview.replay(f"ts = {entry.ts} AND {preview.ledger.engine.dialect.has_id(entry.row.req_id)}")
     also = ["row_group", "changed", "new_model", "spend", "delta", *(["attempt_costs"] if replay.attempts else [])]
     for explained in Explainer(replay).explain(preview.ledger.engine, also):
         values, cascade = explained.values, explained.decision.cascade

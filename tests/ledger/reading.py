@@ -1,6 +1,7 @@
 """Reads the same logs in each of the ways that the product does."""
 
 import contextlib
+import zlib
 from typing import NamedTuple
 
 from tokentriage_admin.ledger.columns import Columns
@@ -55,9 +56,11 @@ def scanned(*logs):
 
 
 def stored(ledger):
-    records = ledger.engine.query("SELECT req_id, raw FROM ledger")
+    records = ledger.engine.query("SELECT req_id, checksum FROM ledger")
     assert len(dict(records)) == len(records), "a row is doubled"
-    return dict(records)
+    rows = {req_id: ledger.engine.row(req_id) for req_id, _ in records}
+    assert {req_id: zlib.crc32(raw.strip().encode()) for req_id, raw in rows.items()} == dict(records)
+    return rows
 
 
 def read(*logs):

@@ -210,7 +210,10 @@ class Logs(RuleBasedStateMachine):
         assert [(s.path, s.rows, s.skipped, s.skips) for s in self.ledger.progress().sources] == [
             (s.path, s.rows, s.skipped, s.skips) for s in fresh.sources
         ]
-        assert sorted(self.ledger.engine.query("SELECT req_id, raw FROM companions")) == sorted(self.companions())
+        companions = list(self.companions())
+        for req_id in "abcdef":
+            assert self.ledger.engine.row(req_id) == rows.get(req_id)
+            assert self.ledger.engine.companions(req_id, 999) == [raw for of, raw in companions if of == req_id]
 
     def companions(self):
         for path in self.files():

@@ -1,10 +1,13 @@
+import contextlib
 import json
 import shutil
+import sqlite3
 
 import pytest
 
 from tests.ledger.reading import index, read
 from tests.rows import CASES
+from tokentriage_admin.ledger.blocks import unpack
 from tokentriage_admin.ledger.columns import to_columns
 from tokentriage_admin.ledger.lines import read_line
 
@@ -70,4 +73,7 @@ def test_no_prompt_answer_or_key_reaches_the_index_even_from_torn_lines(log):
         ledger.follower.sync()
         rows = ledger.engine.query("SELECT * FROM ledger")
         assert len(rows) == len(PAYLOADS)
-        assert "SECRET" not in repr([rows, ledger.engine.query("SELECT * FROM companions"), ledger.engine.progress()])
+        with contextlib.closing(sqlite3.connect(log.parent / "data/index.sqlite3")) as records:
+            kept = [record for (data,) in records.execute("SELECT data FROM blocks") for record in unpack(data)]
+        assert len(kept) >= len(PAYLOADS)
+        assert "SECRET" not in repr([rows, kept, ledger.engine.progress()])

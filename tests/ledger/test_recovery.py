@@ -1,11 +1,13 @@
 """Killed processes, damaged indexes, full disks and files that may not be read."""
 
+import contextlib
 import multiprocessing
 import os
 import random
 import resource
 import shutil
 import signal
+import sqlite3
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -74,8 +76,24 @@ def of_another_format(file):
 def spoil_rows(file):
     """Leaves the file's header and catalog alone, so that it opens."""
     with file.open("r+b") as opened:
-        opened.seek(file.read_bytes().index(b'{"req_id": "r1000"'))
+        opened.seek(file.stat().st_size // 2)
         opened.write(b"spoiled")
+
+
+def spoil_json(file):
+    with contextlib.closing(sqlite3.connect(file.with_suffix(".sqlite3"))) as records, records:
+        for block, data in records.execute("SELECT id, data FROM blocks").fetchall():
+            records.execute("UPDATE blocks SET data = ? WHERE id = ?", [data[:50] + b"x" + data[51:], block])
+
+
+def restore_older_json(file):
+    records, log = file.with_suffix(".sqlite3"), file.parent.with_name("decisions.jsonl")
+    older = records.read_bytes()
+    with log.open("ab") as appended:
+        appended.write(lines([row(2000)]))
+    with index(file.parent, log) as ledger:
+        ledger.follower.sync()
+    records.write_bytes(older)
 
 
 DAMAGE = {
@@ -86,6 +104,11 @@ DAMAGE = {
     "cut short": lambda file: os.truncate(file, 20_000),
     "outdated": of_another_format,
     "junk in the write-ahead log": lambda file: file.with_suffix(".duckdb.wal").write_bytes(b"junk" * 9999),
+    "JSON deleted": lambda file: file.with_suffix(".sqlite3").unlink(),
+    "JSON emptied": lambda file: file.with_suffix(".sqlite3").write_bytes(b""),
+    "JSON overwritten": lambda file: file.with_suffix(".sqlite3").write_bytes(b"junk" * 9999),
+    "JSON cut short": lambda file: os.truncate(file.with_suffix(".sqlite3"), 20_000),
+    "JSON from an older backup": restore_older_json,
 }
 
 
@@ -105,7 +128,7 @@ def test_a_damaged_index_is_rebuilt_at_the_next_start(log, built, damage):
         assert stored(ledger) == scanned(log)[0]
 
 
-@pytest.mark.parametrize("damage", ["deleted", "folder deleted"])
+@pytest.mark.parametrize("damage", ["deleted", "JSON deleted", "folder deleted"])
 def test_the_index_may_be_deleted_while_in_use(log, built, damage):
     with index(built.parent, log) as ledger:
         ledger.follower.sync()
@@ -114,17 +137,33 @@ def test_the_index_may_be_deleted_while_in_use(log, built, damage):
         assert (len(stored(ledger)), built.exists()) == (2000, True)
 
 
-def test_damage_that_only_a_query_meets_is_repaired_and_no_empty_index_is_shown_meanwhile(log, built):
-    spoil_rows(built)
+@pytest.mark.parametrize("spoil", [spoil_rows, spoil_json])
+def test_damage_that_only_a_query_meets_is_repaired_and_no_empty_index_is_shown_meanwhile(log, built, spoil):
+    spoil(built)
     with index(built.parent, log) as ledger:
         assert state(ledger) == (True, [])
         with pytest.raises(Unavailable):
             ledger.find("r1000")
+            ledger.engine.query("FROM ledger")
         ledger.engine.mend()
         with pytest.raises(Unavailable):
             ledger.engine.query("SELECT count(*) FROM ledger")
         assert state(ledger) == (True, [])
         assert stored(ledger) == scanned(log)[0]
+
+
+def test_columns_that_fell_a_commit_behind_the_json_catch_up_without_a_rebuild(log, built):
+    older = built.read_bytes()
+    with index(built.parent, log) as ledger:
+        with log.open("ab") as file:
+            file.write(lines([row(2000, req_id="r5"), {"kind": "feedback", "req_id": "r5"}]))
+        ledger.follower.sync()
+    built.write_bytes(older)
+    with index(built.parent, log) as ledger:
+        assert ledger.engine.progress()[""].rows == 2000
+        assert state(ledger) == (True, [])
+        assert stored(ledger) == scanned(log)[0]
+        assert len(ledger.engine.companions("r5", 9)) == 1
 
 
 def fill_the_disk(log, limit):
@@ -145,7 +184,7 @@ def test_a_full_disk_is_reported_and_indexing_goes_on_when_it_clears(log, built,
     while_full, afterwards, rows = in_a_process(fill_the_disk, log, limit)
     for whole, [problem] in while_full:
         assert not whole
-        assert "too large" in problem
+        assert "too large" in problem or "disk I/O error" in problem  # SQLite's words for a limit on a file's size.
     assert (afterwards, rows) == ((True, []), scanned(log)[0])
 
 

@@ -15,5 +15,5 @@ def test_the_index_reuses_the_space_of_deleted_files(tmp_path):
             (logs / f"day{day - 1}.jsonl").unlink(missing_ok=True)
             follower.sync()
             engine.query("CHECKPOINT store")
-            sizes.append(index.stat().st_size)
+            sizes.append(sum(file.stat().st_size for file in tmp_path.glob("index.*")))
     assert sizes[-1] < 5 * sizes[0], sizes

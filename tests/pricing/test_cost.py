@@ -53,14 +53,14 @@ def ledger(module_ledger_of):
     return module_ledger_of(rows(*(each for each, _ in CALLS.values())))
 
 
-def billed(ledger, changes, catalog=CATALOG):
-    return bill(ledger, catalog, stored_row(json.dumps(row(1, **changes))))
+def billed(changes, catalog=CATALOG):
+    return bill(catalog, stored_row(json.dumps(row(1, **changes))))
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_bill(ledger, name):
+def test_a_bill(name):
     changes, micro = CALLS[name]
-    assert billed(ledger, changes).listed.pico == micro * MICRO
+    assert billed(changes).listed.pico == micro * MICRO
 
 
 def test_a_replay_prices_as_a_bill_does(ledger):
@@ -68,22 +68,22 @@ def test_a_replay_prices_as_a_bill_does(ledger):
     assert costs == [micro * MICRO for _, micro in CALLS.values()]
 
 
-def test_anthropics_cache_is_apart_where_the_readings_cannot_be_priced(ledger):
-    found = billed(ledger, call(1000, 100, read=400, dialect="anthropic", model="unlisted"))
+def test_anthropics_cache_is_apart_where_the_readings_cannot_be_priced():
+    found = billed(call(1000, 100, read=400, dialect="anthropic", model="unlisted"))
     assert [(term.kind, term.tokens) for term in found.terms] == [("input", 1000), ("cache_read", 400), ("output", 100)]
     assert found.listed.unpriced and not found.differs
     unpriced = call(1000, 100, read=400, dialect="anthropic") | {"cost": {"usd": 0, "unpriced": True}}
-    assert billed(ledger, unpriced).listed.pico == 4620 * MICRO
+    assert billed(unpriced).listed.pico == 4620 * MICRO
 
 
 @pytest.mark.parametrize(("prompt", "rate"), [(1, 1), (100, 1), (101, 2), (200, 2), (201, 4), (5000, 4)])
-def test_a_range_prices_the_whole_call(ledger, tmp_path, prompt, rate):
+def test_a_range_prices_the_whole_call(tmp_path, prompt, rate):
     tiers = [
         {"range": [start, start + 100], "input_cost_per_token": usd, "output_cost_per_token": usd}
         for start, usd in ((0, 1e-6), (100, 2e-6), (200, 4e-6))
     ]
     (tmp_path / "prices.json").write_text(json.dumps({"m": {"tiered_pricing": tiers}}))
-    found = billed(ledger, call(prompt, 7, model="m"), Catalog(tmp_path / "prices.json"))
+    found = billed(call(prompt, 7, model="m"), Catalog(tmp_path / "prices.json"))
     assert found.listed.pico == (prompt + 7) * rate * MICRO
 
 
@@ -93,7 +93,7 @@ def _tiered(base, long):
 
 @settings(max_examples=25)
 @given(st.tuples(*[st.integers(0, 150_000)] * 4))
-def test_genai_prices_agrees(ledger, counts):
+def test_genai_prices_agrees(counts):
     uncached, output, read, write = counts
     prompt = uncached + read + write
     theirs = ModelPrice(
@@ -103,7 +103,4 @@ def test_genai_prices_agrees(ledger, counts):
         cache_write_mtok=_tiered("3.75", "7.5"),
     ).calc_price(Usage(input_tokens=prompt, output_tokens=output, cache_read_tokens=read, cache_write_tokens=write))
     for input in (prompt, uncached):
-        assert (
-            billed(ledger, call(input, output, prompt + output, read, write)).listed.pico
-            == theirs["total_price"] * 10**12
-        )
+        assert billed(call(input, output, prompt + output, read, write)).listed.pico == theirs["total_price"] * 10**12

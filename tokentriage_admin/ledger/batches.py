@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tokentriage_admin.ledger.columns import CompanionColumns, id_hash, narrowing
+from tokentriage_admin.ledger.blocks import Block, Kept, pack
+from tokentriage_admin.ledger.columns import CompanionColumns, id_hash, narrowing, to_columns
 from tokentriage_admin.ledger.files import Chunk
 from tokentriage_admin.ledger.lines import Companion, Decided, read_line
 
@@ -22,7 +23,7 @@ SAMPLES = 20
 PARALLEL_FROM = 32 * 2**20
 MAX_WORKERS = 4
 # Chunks handed out ahead, so that workers have work while the engine stores what they have done.
-_AHEAD = 96
+_AHEAD = 32
 
 _encode = msgspec.json.Encoder().encode
 
@@ -38,6 +39,7 @@ class Batch:
     samples: list[tuple[int, str]] = field(default_factory=list)
     rows_file: Path | None = None
     companions_file: Path | None = None
+    blocks: list[Block] = field(default_factory=list)
 
     def entries(self, chunk: Chunk) -> Iterator[tuple[int, int, Decided | Companion]]:
         """Each record with its line's offset and its place on that line. Counts lines, rows and what is skipped."""
@@ -82,19 +84,35 @@ def write_records(records: Iterable[msgspec.Struct], folder: Path) -> Path | Non
     return Path(name)
 
 
-def to_batch(chunk: Chunk, source: int, folder: Path, only: tuple[str, ...] | None) -> Batch:
-    batch, companions, to_record = Batch(), [], narrowing(only)
+def to_batch(chunk: Chunk, source: int, folder: Path, only: tuple[str, ...] | None, packed: bool) -> Batch:
+    """Records' JSON goes into blocks if `packed`, and otherwise into the files. With `only`, it is not kept."""
+    batch, to_record = Batch(), narrowing(only)
+    kept: list[Kept] = []
+    companions = []
+
+    def narrow_rows() -> Iterator[msgspec.Struct]:
+        for offset, index, entry in batch.entries(chunk):
+            if isinstance(entry, Decided):
+                yield to_record(entry, source, offset + index)
 
     def rows() -> Iterator[msgspec.Struct]:
         for offset, index, entry in batch.entries(chunk):
             position = offset + index
             if isinstance(entry, Decided):
-                yield to_record(entry, source, position)
-            elif only is None:
+                columns = to_columns(entry, source, position)
+                if packed:
+                    kept.append((columns.id_hash, entry.ts, position, columns.req_id, entry.raw))
+                else:
+                    columns.raw = entry.raw
+                yield columns
+            elif packed:
+                kept.append((~id_hash(entry.req_id), 0, position, *entry))
+            else:
                 companions.append(CompanionColumns(entry.req_id, id_hash(entry.req_id), source, position, entry.raw))
 
-    batch.rows_file = write_records(rows(), folder)
+    batch.rows_file = write_records(rows() if only is None else narrow_rows(), folder)
     batch.companions_file = write_records(companions, folder)
+    batch.blocks = list(pack(kept))
     return batch
 
 

@@ -94,6 +94,14 @@ class ClickHouseEngine(Engine):
         # Each part of an expression holds a column of a block, so a large draft is given fewer rows at a time.
         return {"max_execution_time": self.deadline or 0, "max_block_size": max(min(2**30 // len(sql), 2**16), 2**8)}
 
+    def row(self, req_id: str) -> str | None:
+        found = self.query(f"SELECT raw FROM {DECISIONS.view} WHERE {self.dialect.has_id(req_id)}")
+        return found[0][0] if found else None
+
+    def companions(self, req_id: str, most: int) -> list[str]:
+        lookup = f"SELECT raw FROM {COMPANIONS.view} WHERE {self.dialect.has_id(req_id)} ORDER BY position LIMIT {most}"
+        return [raw for (raw,) in self.query(lookup)]
+
     def progress(self) -> dict[str, Progress]:
         stored = self.query(f"SELECT name, progress FROM {FOLLOWERS.view} ORDER BY name")
         return {name: msgspec.json.decode(state, type=Progress) for name, state in stored}
@@ -103,9 +111,11 @@ class ClickHouseEngine(Engine):
         if load and not before.updated:
             # Readers must hear of a new follower before they see a part of its rows.
             self._store_progress(follower, Progress(updated=after.updated - 1))
-        for kind, files in load.files().items() if load else ():
-            for lines in _stamped(files, after.updated):
-                self._insert(DECISIONS if kind == "decisions" else COMPANIONS, lines)
+        if load:
+            companions = [batch.companions_file for batch in load.batches if batch.companions_file]
+            for table, files in ((DECISIONS, load.rows_files), (COMPANIONS, companions)):
+                for lines in _stamped(files, after.updated):
+                    self._insert(table, lines)
         self._store_progress(follower, after)
 
     def _store_progress(self, follower: str, state: Progress) -> None:

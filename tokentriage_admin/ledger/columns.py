@@ -1,11 +1,11 @@
 """The index's columns, and a row's values for them. Nothing here depends on a draft or on prices."""
 
-import zlib
 from collections.abc import Callable, Container
 from operator import attrgetter
 from typing import Any
 
 import msgspec
+from isal.isal_zlib import crc32
 from msgspec import Struct
 
 from tokentriage_admin.ledger import row as parts
@@ -14,7 +14,7 @@ from tokentriage_admin.ledger.recorded import SEP as SEP
 from tokentriage_admin.ledger.recorded import recorded_state
 
 # Raise this when a column or its meaning changes: an embedded index of another format is rebuilt.
-FORMAT = 2
+FORMAT = 3
 
 ACCEPTED, REJECTED, UNKNOWN = 1, 0, -1
 REROUTABLE_ENDPOINTS = frozenset({None, "", "chat", "responses", "completions"})
@@ -129,7 +129,7 @@ class CompanionColumns(Struct, gc=False):
 
 def id_hash(req_id: str) -> int:
     """Narrows a search by id to a scan of integers. Ids that share a hash are still told apart by the id itself."""
-    return zlib.crc32(req_id.encode(errors="replace"))
+    return crc32(req_id.encode(errors="replace"))
 
 
 def narrowing(only: tuple[str, ...] | None) -> Callable[..., Struct]:
@@ -143,12 +143,12 @@ def narrowing(only: tuple[str, ...] | None) -> Callable[..., Struct]:
 
 
 def to_columns(entry: Decided, source: int = 0, position: int = 0, only: Container[str] | None = None) -> Columns:
-    """With `only`, the row's JSON and any costly column that it does not name are left empty."""
+    """`raw` is left empty, and so is any costly column that `only` does not name."""
     # This runs for every row, and assignments take a fraction of the time of as many keyword arguments.
-    row, ts, raw = entry
-    columns = Columns(row.req_id, id_hash(row.req_id), ts, source, position)
+    row = entry.row
+    columns = Columns(row.req_id, id_hash(row.req_id), entry.ts, source, position)
     if only is None:
-        columns.raw, columns.checksum = raw, zlib.crc32(raw.strip().encode())
+        columns.checksum = crc32(entry.raw.strip().encode())
     columns.demo = row.demo is True
     columns.litellm = row.origin == "litellm"
     _add_inputs(columns, row)

@@ -30,17 +30,15 @@ class Load:
     replaces: bool = False
     batches: list[Batch] = field(default_factory=list)
 
-    def files(self) -> dict[str, list[Path]]:
-        return {
-            "decisions": [batch.rows_file for batch in self.batches if batch.rows_file],
-            "companions": [batch.companions_file for batch in self.batches if batch.companions_file],
-        }
+    @property
+    def rows_files(self) -> list[Path]:
+        return [batch.rows_file for batch in self.batches if batch.rows_file]
 
 
 class Engine(ABC):
-    """Queries see two tables: `ledger`, which has the one standing row for each id, and `companions`.
+    """Queries see the table `ledger`, which has the one standing row for each id.
 
-    Beside their own columns, both have `arrived`: the time of the commit that brought the row.
+    Beside the row's own columns, it has `arrived`: the time of the commit that brought the row.
     """
 
     dialect: Dialect
@@ -48,6 +46,8 @@ class Engine(ABC):
     scratch: Path
     # The columns that it stores, if not all of them.
     narrowed: tuple[str, ...] | None = None
+    # Whether it takes records' JSON in blocks, rather than as a column.
+    takes_blocks = False
     # How long a query may run; None for as long as it takes.
     deadline: float | None = None
 
@@ -58,12 +58,13 @@ class Engine(ABC):
     def stream(self, sql: Sql) -> Iterator[list[Record]]:
         """A large result, a part at a time."""
 
-    def places_of(self, id_hash: int) -> list[Sql]:
-        """Tests that skip most rows. Each row with this hash passes at least one."""
-        return ["TRUE"]
+    @abstractmethod
+    def row(self, req_id: str) -> str | None:
+        """The standing row's JSON."""
 
-    def tidy(self, progress: Progress) -> None:  # noqa: B027
-        """Upkeep after a pass over the files. No answer depends on it."""
+    @abstractmethod
+    def companions(self, req_id: str, most: int) -> list[str]:
+        """The JSON of an id's first companions."""
 
     @abstractmethod
     def progress(self) -> dict[str, Progress]:

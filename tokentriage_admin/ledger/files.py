@@ -11,7 +11,8 @@ from typing import NamedTuple
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.lines import MAX_LINE, TOO_LONG
 
-CHUNK = 2**20
+# DuckDB takes a millisecond for each file that it loads, and each chunk makes one.
+CHUNK = 4 * 2**20
 
 # Once glibc has freed a block this large, it reuses smaller ones. Otherwise each chunk gets fresh pages to fault in.
 bytes(6 * CHUNK)

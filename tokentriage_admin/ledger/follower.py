@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 2.0
 _ATTEMPTS = 5
-_COMMIT_BYTES = 96 * 2**20
+_COMMIT_BYTES = 128 * 2**20
 _GZIP_RATIO = 8
 
 
@@ -47,7 +47,6 @@ class Follower:
         """One pass over the files, with any failure reported in `progress`."""
         try:
             self.sync()
-            self.engine.tidy(self.progress)
         except Exception as error:
             problem = f"Indexing has stopped and will be tried again: {error}"
             if not self._failing:
@@ -95,7 +94,10 @@ class Follower:
 
     def _read(self, source: Source, state: Progress) -> None:
         load = Load(source.id, source.offset, replaces=True)
-        work = partial(to_batch, source=source.id, folder=self.engine.scratch, only=self.engine.narrowed)
+        engine = self.engine
+        work = partial(
+            to_batch, source=source.id, folder=engine.scratch, only=engine.narrowed, packed=engine.takes_blocks
+        )
         try:
             with source.open() as file:
                 source.loose_rows, source.loose_skips = 0, []

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from tokentriage_admin.errors import Unavailable
 from tokentriage_admin.ledger.clickhouse_followers import combined
-from tokentriage_admin.ledger.columns import id_hash
 from tokentriage_admin.ledger.engine import Engine
 from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.lines import Decided, stored_row
@@ -57,28 +56,14 @@ class Ledger:
     def relation(self, where: Sql = "TRUE") -> Relation:
         return Relation(self.engine.dialect, where)
 
-    def has_id(self, req_id: str) -> Sql:
-        return f"id_hash = {id_hash(req_id)} AND req_id = {self.engine.dialect.quote(req_id)}"
-
     def find(self, req_id: str) -> Decided | None:
         """The standing row. That there is none is only said of a whole index."""
-        # Comparing ids here spares the engine reading a column of them.
-        hashed = id_hash(req_id)
-
-        def look() -> list[Decided]:
-            lookups = (
-                f"SELECT raw FROM ledger WHERE id_hash = {hashed} AND {t}" for t in self.engine.places_of(hashed)
-            )
-            stored = self.engine.query(" UNION ALL ".join(lookups))
-            return [entry for (raw,) in stored if (entry := stored_row(raw)).row.req_id == req_id]
-
         was_whole = not self.shared and self.progress().whole
-        found = look()
-        if not found and not was_whole:
+        raw = self.engine.row(req_id)
+        if raw is None and not was_whole:
             self.require_whole()
-            found = look()
-        return max(found, key=lambda entry: entry.ts, default=None)
+            raw = self.engine.row(req_id)
+        return None if raw is None else stored_row(raw)
 
     def companions(self, req_id: str, most: int = 200) -> list[str]:
-        lookup = f"SELECT raw FROM companions WHERE {self.has_id(req_id)} ORDER BY position LIMIT {most}"
-        return list(dict.fromkeys(raw for (raw,) in self.engine.query(lookup)))
+        return list(dict.fromkeys(self.engine.companions(req_id, most)))

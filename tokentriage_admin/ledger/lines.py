@@ -24,7 +24,7 @@ _decode_row = msgspec.json.Decoder(Row).decode
 _decode_prefix = json.JSONDecoder().raw_decode
 
 
-class Decided(NamedTuple):
+class Decided(msgspec.Struct, gc=False):
     row: Row
     ts: int
     raw: str

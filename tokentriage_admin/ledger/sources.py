@@ -4,12 +4,12 @@ import contextlib
 import os
 import secrets
 import time
-import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
 
+from isal.isal_zlib import crc32
 from msgspec import Struct, field
 
 from tokentriage_admin.errors import UserError
@@ -111,10 +111,10 @@ class Source(Struct):
             self.loose_rows, self.loose_skips = batch.rows, [cause for _, cause in batch.samples]
             return
         self.samples = (self.samples + [(self.lines + line, cause) for line, cause in batch.samples])[:SAMPLES]
-        self.head = zlib.crc32(chunk.data[: max(_HEAD - self.offset, 0)], self.head)
-        self.checksum = zlib.crc32(chunk.data, self.checksum)
+        self.head = crc32(chunk.data[: max(_HEAD - self.offset, 0)], self.head)
+        self.checksum = crc32(chunk.data, self.checksum)
         self.offset += len(chunk.data)
-        self.tail = (min(len(chunk.data), _TAIL), zlib.crc32(chunk.data[-_TAIL:]))
+        self.tail = (min(len(chunk.data), _TAIL), crc32(chunk.data[-_TAIL:]))
         self.overlong = bool(chunk.fault) and not batch.lines
         self.lines += batch.lines
         self.whole_rows += batch.rows
@@ -148,7 +148,7 @@ def _checksum(file: BufferedIOBase, start: int, length: int) -> int | None:
     file.seek(start)
     checksum = 0
     while length and (block := file.read(min(length, CHUNK))):
-        checksum, length = zlib.crc32(block, checksum), length - len(block)
+        checksum, length = crc32(block, checksum), length - len(block)
     return None if length else checksum
 
 

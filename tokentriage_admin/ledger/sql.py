@@ -2,10 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Literal
 
-from tokentriage_admin.ledger.columns import Columns
+from tokentriage_admin.ledger.columns import Columns, id_hash
 
 Sql = str
 Scalar = str | int | float | bool | None
@@ -15,8 +15,8 @@ _FILTERS = re.compile(r"\b(WHERE|HAVING)\b", re.IGNORECASE)
 _TABLE_COLUMNS = frozenset([*Columns.__struct_fields__, "arrived"])
 
 
-class Dialect(ABC):
-    """The forms in which the engines differ. Lists count from 1."""
+class ScalarDialect(ABC):
+    """The forms that pricing takes."""
 
     def literal(self, value: Scalar) -> Sql:
         if isinstance(value, str):
@@ -29,20 +29,36 @@ class Dialect(ABC):
         text = repr(float(value))
         return text if "e" in text else f"{text}e0"
 
-    def array(self, values: Iterable[Scalar]) -> Sql:
-        return f"[{', '.join(map(self.literal, values))}]"
-
     def lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
         """values[index], where the index counts from 0 and is in range."""
         if len(set(values)) == 1:
             return self.literal(values[0])
         return self._lookup(index, values)
 
+    @abstractmethod
+    def _lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql: ...
+
+    @abstractmethod
+    def place(self, text: Sql, choices: Sequence[str]) -> Sql:
+        """Where a string that is not NULL stands among different constants, or 0."""
+
+    @abstractmethod
+    def quote(self, text: str) -> Sql: ...
+
+    @abstractmethod
+    def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql: ...
+
+
+class Dialect(ScalarDialect):
+    """The forms in which the engines differ. Lists count from 1."""
+
+    def array(self, values: Iterable[Scalar]) -> Sql:
+        return f"[{', '.join(map(self.literal, values))}]"
+
     def _lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
         return f"{self.array(values)}[{index} + 1]"
 
     def place(self, text: Sql, choices: Sequence[str]) -> Sql:
-        """Where a string that is not NULL stands among different constants, or 0."""
         return self.position(self.array(choices), text) if choices else "0"
 
     def among(self, value: Sql, choices: Sequence[Scalar]) -> Sql:
@@ -51,6 +67,9 @@ class Dialect(ABC):
     def wide(self, value: Sql) -> Sql:
         """An integer in the form whose sum cannot overflow."""
         return value
+
+    def has_id(self, req_id: str) -> Sql:
+        return f"id_hash = {id_hash(req_id)} AND req_id = {self.quote(req_id)}"
 
     def rows(self, where: Sql) -> Sql:
         """What follows FROM, for the standing rows that pass a test."""
@@ -69,14 +88,8 @@ class Dialect(ABC):
         return self.transform(items, name, case(ways, 0))
 
     @abstractmethod
-    def quote(self, text: str) -> Sql: ...
-
-    @abstractmethod
     def fence(self, source: Sql, columns: Sequence[str], filtered: Container[str]) -> Sql:
         """A subquery of these columns that a filter on some of them cannot be pushed down into."""
-
-    @abstractmethod
-    def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql: ...
 
     @abstractmethod
     def divide(self, value: Sql, by: int) -> Sql:
@@ -142,30 +155,17 @@ def _balanced(operator: str, tests: list[Sql]) -> Sql:
     return "(" + f" {operator} ".join(tests) + ")"
 
 
-class Relation:
-    """The ledger's rows with named, derived columns.
+class Derived:
+    """Named columns that follow from the ledger's.
 
     A column that uses another stands in a subquery above it, because aliases chained in one SELECT plan in
     exponential time. Only the columns that a query needs are computed and carried.
     """
 
-    def __init__(self, dialect: Dialect, where: Sql = "TRUE") -> None:
-        self.dialect, self._where = dialect, where
-        self._row: Columns | None = None
+    def __init__(self) -> None:
         self._definitions: dict[str, Sql] = {}
         self._uses: dict[str, set[str]] = {}
         self._levels: dict[str, int] = dict.fromkeys(_TABLE_COLUMNS, 0)
-
-    @classmethod
-    def of_row(cls, dialect: Dialect, row: Columns) -> "Relation":
-        """A row that is already at hand, in place of the table. Only its scalar columns can be used."""
-        relation = cls(dialect)
-        relation._row = row
-        return relation
-
-    def may_have(self, column: str, value: Scalar) -> bool:
-        """False where it is known that no row has this value, so that a formula for it need not be planned."""
-        return self._row is None or getattr(self._row, column) == value
 
     def define(self, name: str, value: Sql) -> Sql:
         assert name not in self._levels, name
@@ -173,32 +173,35 @@ class Relation:
         self._levels[name] = 1 + max((self._levels[used] for used in self._uses[name]), default=0)
         return name
 
-    def select(self, outputs: Iterable[Sql], clauses: Sql = "") -> Sql:
-        """SELECT outputs FROM this relation, then the clauses."""
-        columns = ", ".join(outputs)
-        needed = used = self._names_in(f"{columns} {clauses}")
-        layers = []
+    def _stacked(self, sql: Sql, stored: Callable[[list[str]], Sql]) -> Sql:
+        """A subquery with every column that `sql` names. `stored` selects the ledger's own that it takes."""
+        needed, layers = self._names_in(sql), []
         for level in range(max((self._levels[name] for name in needed), default=0), 0, -1):
             new = {name for name in needed if self._levels[name] == level}
             layers.append([f"{self._definitions[name]} AS {name}" if name in new else name for name in sorted(needed)])
             needed = (needed - new).union(*(self._uses[name] for name in new))
-        source = f"({self._base(sorted(needed | {'ts'}))})"
+        source = f"({stored(sorted(needed | {'ts'}))})"
         for layer in reversed(layers):
             source = f"(SELECT {', '.join(layer)} FROM {source})"
-        # A filter that is pushed down takes in each column's formula at every mention, and so grows exponentially.
-        if _FILTERS.search(clauses) and (derived := self._names_in(clauses) & self._definitions.keys()):
-            source = self.dialect.fence(source, sorted(used), derived)
-        return f"SELECT {columns} FROM {source} {clauses}"
-
-    def _base(self, names: list[str]) -> Sql:
-        if self._row is None:
-            return f"SELECT {', '.join(names)} FROM {self.dialect.rows(self._where)}"
-        values = {name: getattr(self._row, name) for name in names}
-        typed = (
-            self.dialect.cast(str(v), "int64") if type(v) is int else self.dialect.literal(v) for v in values.values()
-        )
-        return "SELECT " + ", ".join(f"{value} AS {name}" for name, value in zip(names, typed, strict=True))
+        return source
 
     def _names_in(self, sql: Sql) -> set[str]:
         # A word inside a string may be taken for a name, which costs a column and changes no result.
-        return {name for name in _NAME.findall(sql) if name in self._levels}
+        return self._levels.keys() & _NAME.findall(sql)
+
+
+class Relation(Derived):
+    """The ledger's rows that pass a test."""
+
+    def __init__(self, dialect: Dialect, where: Sql = "TRUE") -> None:
+        super().__init__()
+        self.dialect, self._rows = dialect, dialect.rows(where)
+
+    def select(self, outputs: Iterable[Sql], clauses: Sql = "") -> Sql:
+        """SELECT outputs FROM this relation, then the clauses."""
+        columns = ", ".join(outputs)
+        source = self._stacked(f"{columns} {clauses}", lambda names: f"SELECT {', '.join(names)} FROM {self._rows}")
+        # A filter that is pushed down takes in each column's formula at every mention, and so grows exponentially.
+        if _FILTERS.search(clauses) and (derived := self._names_in(clauses) & self._definitions.keys()):
+            source = self.dialect.fence(source, sorted(self._names_in(f"{columns} {clauses}")), derived)
+        return f"SELECT {columns} FROM {source} {clauses}"

@@ -5,11 +5,12 @@ import multiprocessing
 import os
 import signal
 import threading
-import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
+
+from isal.isal_zlib import crc32
 
 from tokentriage_admin.ledger.files import Chunk
 
@@ -29,7 +30,7 @@ def hand_over(pool: ProcessPoolExecutor, work: Callable[[Chunk], T], chunk: Chun
     if path.endswith(".gz"):
         return pool.submit(work, chunk)
     # Reading the bytes again from the page cache is several times as fast as sending them through a pipe.
-    return pool.submit(_reread, work, chunk._replace(data=b""), path, len(chunk.data), zlib.crc32(chunk.data))
+    return pool.submit(_reread, work, chunk._replace(data=b""), path, len(chunk.data), crc32(chunk.data))
 
 
 def _reread(work: Callable[[Chunk], T], chunk: Chunk, path: str, length: int, checksum: int) -> T | None:
@@ -38,7 +39,7 @@ def _reread(work: Callable[[Chunk], T], chunk: Chunk, path: str, length: int, ch
             data = os.pread(file.fileno(), length, chunk.start)
     except OSError:
         return None
-    return work(chunk._replace(data=data)) if (len(data), zlib.crc32(data)) == (length, checksum) else None
+    return work(chunk._replace(data=data)) if (len(data), crc32(data)) == (length, checksum) else None
 
 
 def _follow_parent() -> None:

@@ -1,12 +1,14 @@
 """One row's cost, term by term, at the catalog's rates."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import to_columns
-from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.columns import Columns, to_columns
+from tokentriage_admin.ledger.engine import Record
 from tokentriage_admin.ledger.lines import Decided
-from tokentriage_admin.ledger.sql import Relation
+from tokentriage_admin.ledger.one_row import OneRow
 from tokentriage_admin.pricing.catalog import Catalog
 from tokentriage_admin.pricing.cost import LoggedModels, Tokens, define_tokens
 from tokentriage_admin.pricing.money import NOTICEABLE, Money
@@ -32,12 +34,18 @@ class Bill:
         return logged is not None and listed is not None and abs(logged - listed) > NOTICEABLE
 
 
-def bill(ledger: Ledger, catalog: Catalog, entry: Decided) -> Bill:
-    dialect, columns = ledger.engine.dialect, to_columns(entry, only=())
-    models = LoggedModels(dialect, catalog, [columns.served_key], str)
-    relation = Relation.of_row(dialect, columns)
-    define_tokens(relation, models)
-    [(band, *counts)] = ledger.engine.query(relation.select(["served_band", *Tokens()]))
+@functools.lru_cache(maxsize=128)
+def _formulas(catalog: Catalog, served_key: str) -> tuple[LoggedModels, Callable[[Columns], Record]]:
+    formulas = OneRow()
+    models = LoggedModels(formulas.dialect, catalog, [served_key], str)
+    define_tokens(formulas, models)
+    return models, formulas.function(["served_band", *Tokens()])
+
+
+def bill(catalog: Catalog, entry: Decided) -> Bill:
+    columns = to_columns(entry, only=())
+    models, read_tokens = _formulas(catalog, columns.served_key)
+    band, *counts = read_tokens(columns)
     terms = [
         Term(kind, tokens, Money(rate if band else None), Money(tokens * rate if band else None))
         for kind, tokens, rate in zip(Tokens._fields, counts, models.prices.rates[band], strict=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tokentriage_admin.ledger.columns import SEP
 from tokentriage_admin.ledger.ledger import Ledger
-from tokentriage_admin.ledger.sql import Dialect, Relation, Sql, case
+from tokentriage_admin.ledger.sql import Derived, ScalarDialect, Sql, case
 from tokentriage_admin.pricing.catalog import Catalog, Listing
 from tokentriage_admin.pricing.price import Price, Rates
 
@@ -24,7 +24,7 @@ class Tokens(NamedTuple):
 class PriceList:
     """Prices as SQL, addressed by a card: a price's place in the list, from 0."""
 
-    def __init__(self, dialect: Dialect, prices: Sequence[Price | None]) -> None:
+    def __init__(self, dialect: ScalarDialect, prices: Sequence[Price | None]) -> None:
         self._dialect = dialect
         self.rates = [Rates(0, 0, 0, 0, 0, 0)]  # By band. Band 0 stands for unpriced.
         self._first_band, self._limits = [], []
@@ -57,7 +57,7 @@ class LoggedModels:
     """The catalog's listings for the models that rows name. Card 0 is any model that it does not list."""
 
     def __init__(
-        self, dialect: Dialect, catalog: Catalog, keys: Iterable[str], provider_of: Callable[[str], str]
+        self, dialect: ScalarDialect, catalog: Catalog, keys: Iterable[str], provider_of: Callable[[str], str]
     ) -> None:
         self._dialect = dialect
         self._keys, self.listings = [], [Listing()]
@@ -83,7 +83,7 @@ def logged_models(
     return LoggedModels(dialect, catalog, (key for keys in distinct for key in keys), provider_of)
 
 
-def define_tokens(relation: Relation, models: LoggedModels) -> None:
+def define_tokens(relation: Derived, models: LoggedModels) -> None:
     """Adds the columns of `Tokens`, `prompt_tokens`, and `served_band`: the served model's rates for this row.
 
     Providers disagree on whether input includes cached tokens, and output reasoning. What the total leaves over tells.
@@ -96,7 +96,7 @@ def define_tokens(relation: Relation, models: LoggedModels) -> None:
         f"OR (reasoning_tokens <> {cached} AND {gap} = reasoning_tokens)"
     )
     define("answer_tokens", case([(reasoning_apart, "output_tokens")], "output_tokens - reasoning_tokens"))
-    long_writes = "least(hour_write_tokens, cache_write_tokens)"
+    long_writes = case([("hour_write_tokens < cache_write_tokens", "hour_write_tokens")], "cache_write_tokens")
     define("long_write_tokens", long_writes)
     define("short_write_tokens", f"cache_write_tokens - {long_writes}")
     card = define("served_card", models.card("served_key"))
@@ -108,10 +108,11 @@ def define_tokens(relation: Relation, models: LoggedModels) -> None:
         band = define(f"band_if_{reading}", prices.band(card, f"{uncached} + {cached}"))
         return f"abs({prices.cost(band, Tokens(input=uncached))} - cost)"
 
-    readings = [(plainly_apart, "input_tokens")]
-    if relation.may_have("dialect", "anthropic"):
-        nearer_inside = f"{error_if('inside', inside)} < {error_if('apart', 'input_tokens')}"
-        readings.append(("dialect = 'anthropic'", case([(nearer_inside, inside)], "input_tokens")))
+    nearer_inside = f"{error_if('inside', inside)} < {error_if('apart', 'input_tokens')}"
+    readings = [
+        (plainly_apart, "input_tokens"),
+        ("dialect = 'anthropic'", case([(nearer_inside, inside)], "input_tokens")),
+    ]
     define("uncached_tokens", case(readings, inside))
     define("prompt_tokens", f"uncached_tokens + {cached}")
     define("served_band", prices.band(card))

@@ -1,0 +1,135 @@
+"""The embedded index's copy of each record's JSON, in SQLite, which finds one far sooner than DuckDB plans a query.
+
+A block's id counts the records before it, and keys are sorted within each run of ids. So adding rows rewrites only the
+last run, however large the index is, and a look-up probes each run once.
+"""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokentriage_admin.ledger.blocks import unpack
+from tokentriage_admin.ledger.columns import id_hash
+from tokentriage_admin.ledger.engine import Load
+from tokentriage_admin.ledger.sources import Progress
+
+RUN = 2**17
+
+_SETTINGS = "PRAGMA secure_delete = OFF; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 67108864"
+_SCHEMA = """
+    PRAGMA page_size = 16384;
+    PRAGMA journal_mode = WAL;
+    BEGIN;
+    CREATE TABLE IF NOT EXISTS sources (id INTEGER PRIMARY KEY, rank INT, updated INT);
+    CREATE TABLE IF NOT EXISTS blocks (id INTEGER PRIMARY KEY, source INT, start INT, records INT, data BLOB);
+    CREATE INDEX IF NOT EXISTS in_file ON blocks (source, start);
+    CREATE TABLE IF NOT EXISTS places (
+        run INT, key INT, block INT, ts INT, PRIMARY KEY (run, key, block)) WITHOUT ROWID;
+    COMMIT"""
+_PLACES = """
+    WITH RECURSIVE runs (run) AS (
+        SELECT min(run) FROM places
+        UNION ALL SELECT (SELECT min(run) FROM places WHERE run > runs.run) FROM runs WHERE run NOTNULL)
+    SELECT block, ts, rank FROM runs CROSS JOIN places USING (run)
+    CROSS JOIN blocks ON blocks.id = block CROSS JOIN sources ON sources.id = source
+    WHERE key = ? ORDER BY ts DESC, rank, start"""
+
+
+class Records:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._idle: list[sqlite3.Connection] = []
+        self._closed = False
+        with self._connection() as connection:
+            connection.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._closed = True
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """A connection that no other thread has. A transaction on it ends with the block."""
+        with contextlib.ExitStack() as on_failure:
+            try:
+                connection = self._idle.pop()
+                on_failure.callback(connection.close)
+            except IndexError:
+                connection = sqlite3.connect(self._file, isolation_level=None, check_same_thread=False)
+                on_failure.callback(connection.close)
+                connection.executescript(_SETTINGS)
+            with connection:
+                yield connection
+            if not self._closed:
+                on_failure.pop_all()
+                self._idle.append(connection)
+
+    def covers(self, progress: Progress) -> bool:
+        """Whether it has all that `progress` describes. It may be a commit ahead, which the next commit puts right."""
+        with self._connection() as connection:
+            held = {
+                row[0] for row in connection.execute("SELECT id FROM sources WHERE updated >= ?", [progress.updated])
+            }
+        return all(source.id in held for source in progress.sources) and bool(progress.updated or not held)
+
+    def commit(self, progress: Progress, load: Load | None) -> None:
+        ranks = [(source.id, rank, progress.updated) for rank, source in enumerate(progress.sources)]
+        with self._connection() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            held = {source for (source,) in connection.execute("DELETE FROM sources RETURNING id")}
+            connection.executemany("INSERT INTO sources VALUES (?, ?, ?)", ranks)
+            for source in held.difference(source.id for source in progress.sources):
+                _remove(connection, source, 0)
+            if load:
+                _remove(connection, load.source, load.start)
+                _add(connection, load)
+
+    def row(self, req_id: str) -> str | None:
+        """Of the rows with this id, the latest; on a tie, the one written last."""
+        best: tuple[int, int, int, str] | None = None
+        with self._connection() as connection:
+            key = id_hash(req_id)
+            for latest, rank, data in _blocks(connection, key):
+                if best and best[0] > latest:
+                    break
+                for its_key, ts, position, its_id, raw in unpack(data):
+                    if (its_key, its_id) == (key, req_id) and (best is None or (ts, rank, position) > best[:3]):
+                        best = ts, rank, position, raw
+        return best[-1] if best else None
+
+    def companions(self, req_id: str, most: int) -> list[str]:
+        found: list[str] = []
+        with self._connection() as connection:
+            key = ~id_hash(req_id)
+            for _, _, data in _blocks(connection, key):
+                found += [raw for its_key, _, _, its_id, raw in unpack(data) if (its_key, its_id) == (key, req_id)]
+                if len(found) >= most:
+                    break
+        return found[:most]
+
+
+def _blocks(connection: sqlite3.Connection, key: int) -> Iterator[tuple[int, int, bytes]]:
+    """The blocks that have a key, each with its latest time there and its file's rank. The latest come first."""
+    connection.execute("BEGIN")
+    for block, latest, rank in connection.execute(_PLACES, [key]).fetchall():
+        [(data,)] = connection.execute("SELECT data FROM blocks WHERE id = ?", [block])
+        yield latest, rank, data
+
+
+def _remove(connection: sqlite3.Connection, source: int, start: int) -> None:
+    these = f"FROM blocks WHERE source = {source} AND start >= {start}"
+    connection.execute(f"DELETE FROM places WHERE run IN (SELECT id / {RUN} {these}) AND block IN (SELECT id {these})")
+    connection.execute(f"DELETE {these}")
+
+
+def _add(connection: sqlite3.Connection, load: Load) -> None:
+    [(number,)] = connection.execute("SELECT COALESCE((SELECT id + records FROM blocks ORDER BY id DESC LIMIT 1), 0)")
+    for start, records, latest, data in (block for batch in load.batches for block in batch.blocks):
+        connection.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (number, load.source, start, records, data))
+        connection.execute(
+            "INSERT INTO places SELECT ?, key, ?, value FROM json_each(?)", (number // RUN, number, latest)
+        )
+        number += records

@@ -1,0 +1,57 @@
+"""Works out formulas for a row that is already at hand. SQLite does that in a small part of an engine's planning time.
+
+Its integers have 64 bits, and go over to doubles where they would overflow: for money, past $9,000,000.
+"""
+
+import atexit
+import functools
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
+from msgspec.structs import asdict
+
+from tokentriage_admin.ledger.columns import Columns
+from tokentriage_admin.ledger.engine import Record
+from tokentriage_admin.ledger.sql import Derived, Scalar, ScalarDialect, Sql, case
+
+_lock = threading.Lock()
+
+
+class SqliteDialect(ScalarDialect):
+    def quote(self, text: str) -> Sql:
+        return f"CAST(x'{text.encode(errors='replace').hex()}' AS TEXT)"
+
+    def cast(self, value: Sql, to: Literal["int64", "int128", "double"]) -> Sql:
+        return f"CAST({value} AS {'REAL' if to == 'double' else 'INTEGER'})"
+
+    def _lookup(self, index: Sql, values: Sequence[Scalar]) -> Sql:
+        return f"CASE {index} {' '.join(f'WHEN {n} THEN {self.literal(value)}' for n, value in enumerate(values))} END"
+
+    def place(self, text: Sql, choices: Sequence[str]) -> Sql:
+        return case(((f"{text} = {self.quote(choice)}", place) for place, choice in enumerate(choices, 1)), 0)
+
+
+class OneRow(Derived):
+    """Formulas over a row's scalar columns."""
+
+    dialect = SqliteDialect()
+
+    def function(self, outputs: Iterable[Sql]) -> Callable[[Columns], Record]:
+        columns = ", ".join(outputs)
+        source = self._stacked(columns, lambda names: f"SELECT {', '.join(f':{name} AS {name}' for name in names)}")
+        return functools.partial(_values, f"SELECT {columns} FROM {source}")
+
+
+def _values(sql: Sql, row: Columns) -> Record:
+    with _lock:
+        [record] = _connection().execute(sql, asdict(row))
+    return tuple(record)
+
+
+@functools.cache
+def _connection() -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
+    atexit.register(connection.close)
+    return connection
