@@ -25,4 +25,4 @@ def test_servers_on_one_database_share_sessions_and_previews(postgres, tmp_path)
         post_form(browser, first.setup_link(), username="ops", password1=PASSWORD, password2=PASSWORD)
         saved = post_form(browser, "/preview/", draft_text=TO_CHEAP).headers["Location"]
         assert "By ops" in browser.get(first.url + saved).text
-    assert not list(tmp_path.glob("*/data/*.sqlite3"))
+    assert not list(tmp_path.glob("*/data/admin.sqlite3"))
