@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from platformdirs import user_data_path
-
 from tokentriage_admin.errors import UserError
 
 DEFAULT_LOG = "~/.tokentriage/decisions.jsonl"
@@ -18,6 +16,8 @@ _demo = False
 
 
 def default_data_dir() -> Path:
+    from platformdirs import user_data_path  # The policy commands have no data folder, and need not load it.
+
     return user_data_path("tokentriage-admin")
 
 

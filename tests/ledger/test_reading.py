@@ -2,18 +2,19 @@
 
 import gzip
 import json
+import re
 import zipfile
 
 import pytest
 
-from tests.ledger.reading import by_command, index, quietly, read, reading
+from tests.ledger.reading import by_command, index, quietly, read, reading, scanned
 from tests.rows import START, lines, row, write_log
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger import batches
+from tokentriage_admin.ledger import batches, search
 from tokentriage_admin.ledger.lines import MAX_LINE
 from tokentriage_admin.ledger.memory import memory_ledger
 from tokentriage_admin.ledger.scan import find_row, newest_rows
-from tokentriage_admin.ledger.sources import Moved
+from tokentriage_admin.ledger.sources import Moved, Source, Stamp
 from tokentriage_admin.ledger.times import SECOND, Window
 
 USD = 10**12
@@ -181,6 +182,17 @@ def test_workers_read_what_one_process_does(log, monkeypatch):
     assert (len(alone.rows), alone.first_skip) == (8000, "decisions.jsonl:8003: it is not a JSON object")
     assert by_command([log], None) == alone
     assert by_command([log], 8000) == alone
+
+
+def test_a_search_finds_the_standing_row_wherever_the_file_is_cut_into_stretches(log, monkeypatch):
+    text = lines([row(2, req_id="a", n=1), row(1, req_id="b"), row(2, req_id="a", n=2), row(1, req_id="a"), row(3)])
+    log.write_bytes(text.rstrip())
+    expected, sources = scanned(log)[0], [Source(str(log), stamp=Stamp.of(log))]
+    ends = [match.end() for match in re.finditer(b"\n", text)]
+    monkeypatch.setattr(search, "_CHUNK", 100)
+    for stretch in [97, *(end + by for end in ends for by in (-2, -1, 0, 1))]:
+        monkeypatch.setattr(search, "STRETCH", stretch)
+        assert {req_id: search.search(sources, req_id).raw for req_id in expected} == expected
 
 
 def test_a_narrowed_ledger_answers_what_was_rehearsed_and_holds_no_more(log):

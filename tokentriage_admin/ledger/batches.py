@@ -21,7 +21,7 @@ T = TypeVar("T")
 SAMPLES = 20
 # Below this many bytes, starting workers takes longer than they save.
 PARALLEL_FROM = 32 * 2**20
-MAX_WORKERS = 4
+WORKERS = min(os.cpu_count() or 1, 4)
 # Chunks handed out ahead, so that workers have work while the engine stores what they have done.
 _AHEAD = 32
 
@@ -118,14 +118,13 @@ def to_batch(chunk: Chunk, source: int, folder: Path, only: tuple[str, ...] | No
 
 def map_chunks(work: Callable[[Chunk], T], chunks: Iterable[Chunk], path: str, size: int) -> Iterator[tuple[Chunk, T]]:
     """Each chunk of the file at `path` with its result, in order. `size` is roughly how many bytes there are."""
-    workers = min(os.cpu_count() or 1, MAX_WORKERS)
-    if size < PARALLEL_FROM or workers == 1:
+    if size < PARALLEL_FROM or WORKERS == 1:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return
     from tokentriage_admin.ledger.workers import hand_over, start_pool  # Most reads are small, and need not load it.
 
     pending: deque[tuple[Chunk, Any]] = deque()
-    with start_pool(workers) as pool:
+    with start_pool(WORKERS) as pool:
         for chunk in chunks:
             pending.append((chunk, hand_over(pool, work, chunk, path)))
             if len(pending) > _AHEAD:

@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +10,11 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import Batch, map_chunks
 from tokentriage_admin.ledger.files import Chunk, open_log, read_chunks
 from tokentriage_admin.ledger.lines import MAX_LINE, Decided, read_line
+from tokentriage_admin.ledger.search import search
 from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
 from tokentriage_admin.ledger.times import Window
 
 OnProgress = Callable[[Progress], None]
-
-# Small enough to be searched while it is still in the processor's cache.
-_SEARCH_CHUNK = 2**18
 
 
 class Place(NamedTuple):
@@ -30,17 +27,7 @@ class Place(NamedTuple):
 
 
 def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided:
-    # JSON writers leave these characters alone, so it is nearly always enough to decode the lines that hold them.
-    needle = max(re.findall(r"[\w.:-]*", req_id, re.ASCII), key=len).encode()
-    found = None
-    for source in _sources(files) if needle else ():
-        with source.open() as file:
-            for chunk in read_chunks(file, size=_SEARCH_CHUNK):
-                for line in () if chunk.fault else _lines_with(needle, chunk.data):
-                    for entry in read_line(line):
-                        if isinstance(entry, Decided) and entry.row.req_id == req_id:
-                            found = entry if found is None or entry.ts >= found.ts else found
-    if found:
+    if found := search(_sources(files), req_id):
         return found
     places, progress = _places(files, on_progress)
     if req_id in places:
@@ -51,14 +38,6 @@ def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided
         f"; {progress.skipped} line(s) were skipped, the first at {progress.first_skip}" if progress.skipped else ""
     )
     raise UserError(f'no request "{req_id}" among the log\'s {len(places)} rows{skipped}')
-
-
-def _lines_with(needle: bytes, data: bytes) -> list[bytes]:
-    lines, start = [], len(data)
-    while (hit := data.rfind(needle, 0, start)) >= 0:  # On JSON, about twice as fast as find().
-        start, end = data.rfind(b"\n", 0, hit) + 1, data.find(b"\n", hit)
-        lines.append(data[start : end if end >= 0 else None])
-    return lines[::-1]
 
 
 def newest_rows(

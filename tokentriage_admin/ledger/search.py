@@ -1,0 +1,57 @@
+"""Finds one id in a log's files by decoding only the lines that hold it."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import stringzilla
+
+from tokentriage_admin.ledger.batches import WORKERS
+from tokentriage_admin.ledger.files import read_chunks
+from tokentriage_admin.ledger.lines import Decided, read_line
+from tokentriage_admin.ledger.sources import Source
+
+# One thread's share of a file at a time.
+STRETCH = 64 * 2**20
+# Small enough to be searched while it is still in the processor's cache.
+_CHUNK = 2**19
+
+
+def search(sources: list[Source], req_id: str) -> Decided | None:
+    """The standing row, unless the id is written with escapes where none is needed."""
+    # JSON writers leave these characters alone.
+    needle = max(re.findall(r"[\w.:-]*", req_id, re.ASCII), key=len).encode()
+    if not needle:
+        return None
+
+    def in_stretch(stretch: tuple[Source, int, float]) -> Decided | None:
+        entries = (entry for line in _lines_with(needle, *stretch) for entry in read_line(line))
+        return _standing(entry for entry in entries if isinstance(entry, Decided) and entry.row.req_id == req_id)
+
+    with ThreadPoolExecutor(WORKERS) as threads:
+        return _standing(filter(None, threads.map(in_stretch, _stretches(sources))))
+
+
+def _standing(entries: Iterator[Decided]) -> Decided | None:
+    found = None
+    for entry in entries:
+        found = entry if found is None or entry.ts >= found.ts else found
+    return found
+
+
+def _stretches(sources: list[Source]) -> Iterator[tuple[Source, int, float]]:
+    for source in sources:
+        cuts = [] if source.path.endswith(".gz") else range(STRETCH, source.stamp.size, STRETCH)
+        yield from ((source, start, stop) for start, stop in zip([0, *cuts], [*cuts, float("inf")], strict=True))
+
+
+def _lines_with(needle: bytes, source: Source, start: int, stop: float) -> Iterator[bytes]:
+    """From the first line that starts after `start`, or from 0, to at least the last that starts by `stop`."""
+    with source.open() as file:
+        for chunk in read_chunks(file, start, overlong=start > 0, size=_CHUNK):
+            if chunk.start > stop:
+                break
+            data, end = chunk.data, 0
+            while not chunk.fault and (hit := stringzilla.find(data, needle, end)) >= 0:
+                end = data.find(b"\n", hit) + 1 or len(data)
+                yield data[data.rfind(b"\n", 0, hit) + 1 : end].removesuffix(b"\n")
