@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum, IntFlag
+from operator import attrgetter
 
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.sql import Scalar, Sql, all_of, case
@@ -79,21 +80,22 @@ class Replay(Evaluator):
 
     def _same_call(self, target: Sql, upstream: Sql, model: Sql) -> Sql:
         """Whether a draft call goes to this logged model and upstream. A blank upstream matches any."""
-        by_target, provider_of = self.context.by_target, self.plan.draft.provider_of
+        names, provider_of = self.context.names_target, self.plan.draft.provider_of
         # A LiteLLM row names the provider as its upstream, and its model without the provider.
         as_litellm = all_of(
             [
                 "litellm",
-                f"{upstream} IN ('', {by_target(target, lambda t: provider_of(t.upstream))})",
-                f"{model} = {by_target(target, lambda t: t.model.removeprefix(provider_of(t.upstream) + '/'))}",
+                f"({upstream} = '' OR {names(upstream, target, lambda t: provider_of(t.upstream))})",
+                names(model, target, lambda t: t.model.removeprefix(provider_of(t.upstream) + "/")),
             ]
         )
-        named = f"{model} = {by_target(target, lambda t: t.model)} AND {self._matches(upstream, target, 'upstream')}"
+        named = f"{names(model, target, lambda t: t.model)} AND {self._matches(upstream, target, 'upstream')}"
         return case([(f"{target} = 0", f"{model} = COALESCE(request_model, '')"), (named, "TRUE")], as_litellm)
 
     def _matches(self, logged: Sql, target: Sql, part: str) -> Sql:
-        drafted = self.context.by_target(target, lambda t: getattr(t, part))
-        return f"({logged} = '' OR {drafted} = {logged} OR {drafted} = '')"
+        name = attrgetter(part)
+        blank = self.context.by_target(target, lambda t: not name(t))
+        return f"({self.context.names_target(logged, target, name)} OR {logged} = '' OR {blank})"
 
     def _compare(self, refuses: Sql) -> None:
         """A decision is its list of calls. `same_models` ignores their tiers' names; `same_calls` does not."""

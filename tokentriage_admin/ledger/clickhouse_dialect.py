@@ -38,7 +38,7 @@ class ClickHouseDialect(Dialect):
         if window := _WINDOW.fullmatch(where):
             since = f"_partition_id >= toString({month(window[1])})"
             return f"{DECISIONS.name} FINAL PREWHERE ts >= {window[1]} WHERE {since} AND {where}"
-        return super().rows(where)
+        return f"{DECISIONS.name} FINAL WHERE {where}"  # The view takes longer to plan.
 
     def some_rows(self, where: Sql) -> Sql:
         return f"{DECISIONS.name} WHERE {where}"

@@ -33,6 +33,8 @@ class ScalarDialect(ABC):
         """values[index], where the index counts from 0 and is in range."""
         if len(set(values)) == 1:
             return self.literal(values[0])
+        if all(type(value) is int and value == place for place, value in enumerate(values)):
+            return f"({index})"
         return self._lookup(index, values)
 
     @abstractmethod

@@ -44,7 +44,7 @@ def define_attempts(context: Context, at: Sql) -> Attempts:
     rates = [float(context.assumed.get(Gap.of_stage(stage.id), -1)) for stage in plan.stages]
     if max(rates) >= 0:
         rate = dialect.lookup(EACH, rates)
-        draw = context.draw(dialect.lookup(EACH, [f"cascade.{stage.id}" for stage in plan.stages]), "req_id")
+        draw = context.draw(dialect.lookup(EACH, [context.prefix(f"cascade.{s.id}") for s in plan.stages]), "req_id")
         ways.append((f"{rate} >= 0 AND {recorded} = {UNKNOWN}", case([(f"{draw} < {rate}", ACCEPTED)], REJECTED)))
     verdicts = define(
         "planned_verdicts", dialect.transform_by_case(planned, EACH, [(f"length({planned}) > 0", case(ways, recorded))])

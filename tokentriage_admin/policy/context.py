@@ -41,6 +41,10 @@ class Context:
         beyond = max(others) + 1
         return self.dialect.lookup(f"least({at}, {beyond})", [others.get(n, otherwise) for n in range(beyond + 1)])
 
+    def of_node(self, at: Sql, values: Mapping[N, Scalar]) -> Sql:
+        """The same, for a formula that is only read at these nodes."""
+        return self.by_node(at, values, next(iter(values.values())))
+
     def at_any(self, at: Sql, nodes: Sequence[Node]) -> Sql:
         if len(nodes) <= 3:
             return any_of(f"{at} = {node.number}" for node in nodes)
@@ -49,12 +53,20 @@ class Context:
     def by_target(self, target: Sql, value: Callable[[Target], Scalar | None]) -> Sql:
         return self.dialect.lookup(target, [value(each) for each in self.plan.targets])
 
+    def names_target(self, text: Sql, target: Sql, name: Callable[[Target], str]) -> Sql:
+        """Whether a string that is not NULL is the target's name. Places compare quicker than strings do."""
+        places = {each: place for place, each in enumerate(dict.fromkeys(map(name, self.plan.targets)), 1)}
+        return f"{self.dialect.place(text, list(places))} = {self.by_target(target, lambda t: places[name(t)])}"
+
     def ranges(self, at: Sql, ranges: Mapping[N, range]) -> Sql:
         """The list of numbers that belongs to the node; empty for any other node."""
         starts, stops = ({node: getattr(r, end) for node, r in ranges.items()} for end in ("start", "stop"))
         return self.dialect.integers(self.by_node(at, starts, 0), self.by_node(at, stops, 0))
 
-    def draw(self, identity: Sql, key: Sql) -> Sql:
-        """A number from 0 up to 1 that follows from the seed, a node's identity and a key."""
-        text = f"{self.dialect.quote(f'{self.plan.policy.seed}|')} || {identity} || '|' || {key}"
+    def prefix(self, identity: str) -> str:
+        return f"{self.plan.policy.seed}|{identity}|"
+
+    def draw(self, prefix: Sql, key: Sql) -> Sql:
+        """A number from 0 up to 1 that follows from a node's prefix and a key."""
+        text = f"{prefix} || {key}"
         return f"({self.dialect.cast(self.dialect.sha256_52_bits(text), 'double')} / {2**52})"
