@@ -1,6 +1,7 @@
 """Timing, tables, and a real server with sign-in on."""
 
 import contextlib
+import mmap
 import os
 import shutil
 import socket
@@ -28,6 +29,12 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def median(work: Callable[[], Any], runs: int = 5) -> float:
     return statistics.median(timed(work)[0] for _ in range(runs))
+
+
+def in_turns(ours: Callable[[], Any], theirs: Callable[[], Any], runs: int) -> tuple[float, float]:
+    """Each side's median. They take turns, so that a slow spell of the machine meets both."""
+    mine, peer = zip(*((timed(ours)[0], timed(theirs)[0]) for _ in range(runs)), strict=True)
+    return statistics.median(mine), statistics.median(peer)
 
 
 def output(*command: object) -> str:
@@ -79,9 +86,10 @@ def wait_for(process: subprocess.Popen[bytes], http: httpx.Client, path: str) ->
 
 
 def _resident(pid: int) -> int:
-    """Bytes of memory that a process and its descendants hold, counting shared pages once."""
+    """Bytes of memory that a process and its descendants hold, counting shared pages in each."""
+    # Counting them once means walking the page tables, which takes enough of a core to slow what is being timed.
     with contextlib.suppress(OSError, IndexError):
-        own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
+        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
         children = [
             child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
         ]

@@ -10,12 +10,13 @@ import statistics
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks import engines
 from benchmarks.data import FOLDER, Simple, log_of, req_id
-from benchmarks.harness import Dashboard, listening, median, output, table, timed, wait_for
+from benchmarks.harness import Dashboard, in_turns, listening, median, output, table, timed, wait_for
 from benchmarks.loop import decide
 
 _SAMPLE = 50_000
@@ -88,18 +89,14 @@ def _commands(log: Path, rows: int) -> Iterator[Line]:
     yield "`policy preview --all`, cold", "`json.loads` loop", mine, peer
     small = log_of(_SMALL)
     array, _ = _as_array(small)
-    opa = median(lambda: output(*engines.opa_command(array, Simple.new())), 7)
-    yield "`policy preview`, 5,000 rows", "`opa eval`", median(lambda: _preview(small, Simple.new()), 7), opa
+    both = in_turns(lambda: _preview(small, Simple.new()), lambda: output(*engines.opa_command(array, Simple.new())), 7)
+    yield "`policy preview`, 5,000 rows", "`opa eval`", *both
     for name, wanted in (("newest", req_id(rows - 1)), ("oldest", req_id(0))):
         explain = ["tokentriage", "policy", "explain", "--req-id", wanted, "--log", log]
         grep = ["sh", "-c", 'grep "$0" "$1" | jq .', wanted, log]
         assert json.loads(output(*explain, "--json")) == json.loads(output(*grep))
-        yield (
-            f"`policy explain`, {name} id",
-            "`grep ID \\| jq`",
-            median(lambda c=explain: output(*c)),
-            median(lambda c=grep: output(*c)),
-        )
+        both = in_turns(partial(output, *explain), partial(output, *grep), 7)
+        yield f"`policy explain`, {name} id", "`grep ID \\| jq`", *both
 
 
 def _browsing(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
@@ -127,13 +124,13 @@ def _browsing(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
         theirs = median(lambda: http.get(f"/peer/rows?{next(each)}&_sort_desc=ts&_size=50").raise_for_status(), 6)
         yield "filtered list page", "Datasette", median(lambda: server.get(f"/requests/?{next(each)}"), 6), theirs
         # Each side sees the ids once beforehand, so that neither is timed reading from a cold disk.
-        ids = itertools.cycle(req_id(random.randrange(rows)) for _ in range(200))
+        our_ids, their_ids = itertools.tee(itertools.cycle(req_id(random.randrange(rows)) for _ in range(500)))
         sides = (
-            lambda: server.get(f"/requests/{next(ids)}", fragment=True),
-            lambda: http.get(f"/peer/rows/{next(ids)}").raise_for_status(),
+            lambda: server.get(f"/requests/{next(our_ids)}", fragment=True),
+            lambda: http.get(f"/peer/rows/{next(their_ids)}").raise_for_status(),
         )
-        _, ours, _, theirs = (median(side, 200) for side in sides for _ in range(2))
-        yield "drawer", "Datasette's row page", ours, theirs
+        in_turns(*sides, 500)
+        yield "drawer", "Datasette's row page", *in_turns(*sides, 500)
     database.unlink()
 
 

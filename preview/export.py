@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from preview.replay import Group
 from preview.saving import Reopened
-from tokentriage_admin.ledger.row import PICO_PER_USD
 from tokentriage_admin.ledger.sql import Dialect, Sql, case
 from tokentriage_admin.ledger.times import format_instant
 
@@ -34,7 +33,10 @@ def _inert(dialect: Dialect, column: Sql) -> Sql:
 
 
 def _usd(pico: int | None) -> str:
-    return "" if pico is None else f"{'-' * (pico < 0)}{abs(pico) // PICO_PER_USD}.{abs(pico) % PICO_PER_USD:012}"
+    if pico is None:
+        return ""
+    digits = str(abs(pico)).zfill(13)
+    return f"{'-' if pico < 0 else ''}{digits[:-12]}.{digits[-12:]}"
 
 
 def csv_parts(reopened: Reopened) -> Iterator[str]:

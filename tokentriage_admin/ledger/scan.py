@@ -2,9 +2,11 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, msgpack
 
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import Batch, map_chunks
@@ -17,13 +19,16 @@ from tokentriage_admin.ledger.times import Window
 OnProgress = Callable[[Progress], None]
 
 
-class Place(NamedTuple):
+class Place(Struct, array_like=True, frozen=True, order=True, gc=False):
     """Where a row stands. Of the rows with one id, the greatest place stands."""
 
     ts: int
     file: int
     offset: int
     nth: int
+
+
+_decode_places = msgpack.Decoder(dict[str, Place]).decode
 
 
 def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided:
@@ -45,7 +50,8 @@ def newest_rows(
 ) -> tuple[list[Decided], int, Progress]:
     """The window's newest rows, how many older ones it has, and what the files held."""
     places, progress = _places(files, on_progress)
-    inside = [(place.ts, req_id) for req_id, place in places.items() if place.ts in window]
+    # A log is mostly in order of time, so read backwards few rows displace one of the newest so far.
+    inside = [(place.ts, req_id) for req_id, place in reversed(places.items()) if place.ts in window]
     kept = {places[req_id]: req_id for _, req_id in heapq.nlargest(most, inside)}
     return list(_rows_at(files, kept)), len(inside) - len(kept), progress
 
@@ -59,28 +65,34 @@ def _places(files: list[Path], on_progress: OnProgress) -> tuple[dict[str, Place
     places: dict[str, Place] = {}
     for index, source in enumerate(progress.sources):
         with source.open() as file:
-            for chunk, (batch, stamps) in map_chunks(_stamps, read_chunks(file), source.path, source.stamp.size):
+            work = partial(_places_in, file=index)
+            for chunk, (batch, encoded) in map_chunks(work, read_chunks(file), source.path, source.stamp.size):
                 source.advance(chunk, batch)
                 source.bytes_read = min(source.offset, source.stamp.size)
                 on_progress(progress)
-                for req_id, ts, offset, nth in stamps:
-                    if req_id not in places or ts >= places[req_id].ts:
-                        places[req_id] = Place(ts, index, offset, nth)
+                _keep_greatest(places, _decode_places(encoded).items())
     return places, progress
 
 
-def _stamps(chunk: Chunk) -> tuple[Batch, list[tuple[str, int, int, int]]]:
+def _places_in(chunk: Chunk, file: int) -> tuple[Batch, bytes]:
     batch = Batch()
-    stamps = [
-        (entry.row.req_id, entry.ts, offset, nth)
+    found = (
+        (entry.row.req_id, Place(entry.ts, file, offset, nth))
         for offset, nth, entry in batch.entries(chunk)
         if isinstance(entry, Decided)
-    ]
-    return batch, stamps
+    )
+    return batch, msgpack.encode(_keep_greatest({}, found))  # Several times as fast as pickling them.
+
+
+def _keep_greatest(places: dict[str, Place], more: Iterable[tuple[str, Place]]) -> dict[str, Place]:
+    for req_id, place in more:
+        if places.setdefault(req_id, place) < place:
+            places[req_id] = place
+    return places
 
 
 def _rows_at(files: list[Path], ids: dict[Place, str]) -> Iterator[Decided]:
-    in_file_order = sorted(ids, key=lambda place: place[1:])
+    in_file_order = sorted(ids, key=lambda place: (place.file, place.offset, place.nth))
     for index, places in itertools.groupby(in_file_order, lambda place: place.file):
         with open_log(files[index]) as file:
             for offset, on_line in itertools.groupby(places, lambda place: place.offset):

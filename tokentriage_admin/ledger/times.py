@@ -9,6 +9,7 @@ from functools import lru_cache
 from tokentriage_admin.errors import UserError
 
 SECOND = 10**9
+MINUTE = 60 * SECOND
 # Every time zone's offset is a whole number of quarter hours, so these add up to anyone's days.
 QUARTER_HOUR = 900 * SECOND
 LATEST = 2**63 - 1
@@ -40,9 +41,15 @@ def parse_instant(text: str) -> int:
     return _minute(minute, offset) + int(second + fraction[:9].ljust(9, "0"))
 
 
+@lru_cache(maxsize=64)
+def _minute_text(minute: int) -> str:
+    return f"{to_datetime(minute * MINUTE):%Y-%m-%dT%H:%M}"
+
+
 def format_instant(instant: int) -> str:
-    fraction = f".{instant % SECOND:09d}".rstrip("0").rstrip(".")
-    return f"{to_datetime(instant):%Y-%m-%dT%H:%M:%S}{fraction}Z"
+    minute, nanoseconds = divmod(instant, MINUTE)
+    digits = str(nanoseconds).zfill(11)
+    return f"{_minute_text(minute)}:{digits[:2]}" + f".{digits[2:]}".rstrip("0").rstrip(".") + "Z"
 
 
 def parse_bound(text: str, zone: tzinfo = UTC) -> int:
