@@ -4,8 +4,8 @@ import json
 import re
 
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger.columns import SEP
 from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.recorded import SEP
 from tokentriage_admin.policy.problems import MAX_TIERS
 
 _MODELS = "calls > 0 AND model <> '' AND NOT unsupported"

@@ -12,7 +12,7 @@ import msgspec
 with atheris.instrument_imports(include=["tokentriage_admin"]):
     from tokentriage_admin.ledger import files
     from tokentriage_admin.ledger.batches import Batch
-    from tokentriage_admin.ledger.columns import Columns, to_columns
+    from tokentriage_admin.ledger.columns import COLUMNS, columns_of
     from tokentriage_admin.ledger.lines import Decided, read_line, stored_row
 
 CASES = Path(__file__).parent.parent / "tests/cases"
@@ -42,10 +42,11 @@ def with_odd_members(data: bytes) -> bytes:
 def check_line(line: bytes) -> None:
     for entry in read_line(line):
         if isinstance(entry, Decided):
-            columns = to_columns(entry)
-            assert msgspec.json.decode(msgspec.json.encode(columns), type=Columns) == columns
-            assert to_columns(stored_row(entry.raw)) == columns
-            assert 0 <= (columns.spend or 0) < 2**63
+            columns = columns_of(entry)
+            for name, value in columns.items():
+                assert msgspec.json.decode(msgspec.json.encode(value), type=COLUMNS[name].type) == value
+            assert columns_of(stored_row(entry.raw)) == columns
+            assert 0 <= (columns["spend"] or 0) < 2**63
         else:
             msgspec.json.encode(entry)
 

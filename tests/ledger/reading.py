@@ -2,9 +2,10 @@
 
 import contextlib
 import zlib
+from types import SimpleNamespace
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import Columns
+from tokentriage_admin.ledger.columns import COLUMNS, columns_of
 from tokentriage_admin.ledger.duck import DuckEngine
 from tokentriage_admin.ledger.files import discover
 from tokentriage_admin.ledger.follower import Follower
@@ -13,7 +14,7 @@ from tokentriage_admin.ledger.memory import memory_ledger
 from tokentriage_admin.ledger.scan import find_row, newest_rows
 from tokentriage_admin.ledger.times import Window
 
-COMPARED = [name for name in Columns.__struct_fields__ if name not in ("source", "position", "raw", "checksum")]
+COMPARED = [name for name in COLUMNS if name not in ("source", "position", "raw", "checksum")]
 
 
 class Reading(NamedTuple):
@@ -23,6 +24,10 @@ class Reading(NamedTuple):
 
     def column(self, name):
         return [row[name] for row in self.rows]
+
+
+def to_columns(entry):
+    return SimpleNamespace(**columns_of(entry))
 
 
 def quietly(progress):

@@ -3,8 +3,8 @@ import math
 
 import pytest
 
+from tests.ledger.reading import to_columns
 from tests.rows import lines, row
-from tokentriage_admin.ledger.columns import to_columns
 from tokentriage_admin.ledger.lines import Companion, Decided, read_line
 
 USD = 10**12

@@ -5,10 +5,9 @@ import sqlite3
 
 import pytest
 
-from tests.ledger.reading import index, read
+from tests.ledger.reading import index, read, to_columns
 from tests.rows import CASES
 from tokentriage_admin.ledger.blocks import unpack
-from tokentriage_admin.ledger.columns import to_columns
 from tokentriage_admin.ledger.lines import read_line
 
 LOG = CASES / "litellm.jsonl"

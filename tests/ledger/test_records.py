@@ -3,7 +3,7 @@ import json
 from tests.ledger.reading import index
 from tests.rows import lines, row, write_log
 from tokentriage_admin.ledger import duck_records
-from tokentriage_admin.ledger.columns import id_hash
+from tokentriage_admin.ledger.group import id_hash
 
 
 def test_ids_that_share_a_hash_are_told_apart(ledger_of):

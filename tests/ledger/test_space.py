@@ -1,4 +1,5 @@
 import contextlib
+import sqlite3
 
 from tests.rows import row, write_log
 from tokentriage_admin.ledger.duck import DuckEngine
@@ -15,5 +16,7 @@ def test_the_index_reuses_the_space_of_deleted_files(tmp_path):
             (logs / f"day{day - 1}.jsonl").unlink(missing_ok=True)
             follower.sync()
             engine.query("CHECKPOINT store")
-            sizes.append(sum(file.stat().st_size for file in tmp_path.glob("index.*")))
-    assert sizes[-1] < 5 * sizes[0], sizes
+            with contextlib.closing(sqlite3.connect(index.with_suffix(".sqlite3"))) as records:
+                [(pages,)] = records.execute("PRAGMA page_count")
+            sizes.append((index.stat().st_size, pages))
+    assert sizes[-1][0] < 5 * sizes[0][0] and sizes[-1][1] < 2 * sizes[0][1], sizes

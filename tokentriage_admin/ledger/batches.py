@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from tokentriage_admin.ledger.blocks import Block, Kept, pack
-from tokentriage_admin.ledger.columns import CompanionColumns, id_hash, narrowing, to_columns
+from tokentriage_admin.ledger.blocks import Block, pack_companions, pack_rows
+from tokentriage_admin.ledger.columns import COLUMNS
 from tokentriage_admin.ledger.files import Chunk
+from tokentriage_admin.ledger.group import GROUP, Group, id_hash
 from tokentriage_admin.ledger.lines import Companion, Decided, read_line
 
 T = TypeVar("T")
@@ -25,7 +26,17 @@ WORKERS = min(os.cpu_count() or 1, 4)
 # Chunks handed out ahead, so that workers have work while the engine stores what they have done.
 _AHEAD = 32
 
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+
+
+class Layout(NamedTuple):
+    """How an engine takes its rows. A batch's file is JSON lines."""
+
+    columns: tuple[str, ...]
+    # Each line is an object with a list for each column that is not all null. Otherwise it is a row, as a list.
+    by_column: bool = False
+    # Whether records' JSON is also packed into blocks.
+    blocks: bool = False
 
 
 @dataclass
@@ -68,52 +79,58 @@ class Batch:
         if len(self.samples) < SAMPLES:
             self.samples.append((line, cause))
 
+    def add_rows(self, groups: Iterable[Group], folder: Path, layout: Layout) -> None:
+        lines, formulas = [], [(name, COLUMNS[name].values) for name in layout.columns]
+        for group in groups:
+            if layout.by_column:
+                nulls = [None] * len(group.entries)
+                filled = {name: values for name, formula in formulas if (values := formula(group)) != nulls}
+                lines += [_encoder.encode(filled), b"\n"]
+            else:
+                lines.append(_encoder.encode_lines(zip(*(formula(group) for _, formula in formulas), strict=True)))
+            if layout.blocks:
+                self.blocks.append(pack_rows(group))
+        self.rows_file = _write(b"".join(lines), folder)
+
     def discard(self) -> None:
         for path in filter(None, (self.rows_file, self.companions_file)):
             path.unlink(missing_ok=True)
 
 
-def write_records(records: Iterable[msgspec.Struct], folder: Path) -> Path | None:
-    # Encoding each record as it comes lets the next reuse its memory, which keeps the work in the processor's cache.
-    encoded = b"\n".join(map(_encode, records))
-    if not encoded:
+def to_batch(chunk: Chunk, source: int, folder: Path, layout: Layout) -> Batch:
+    batch = Batch()
+    companions: list[tuple[int, Companion]] = []
+
+    def groups() -> Iterator[Group]:
+        group = Group([], [], source)
+        for offset, nth, entry in batch.entries(chunk):
+            if isinstance(entry, Companion):
+                companions.append((offset + nth, entry))
+                continue
+            group.entries.append(entry)
+            group.positions.append(offset + nth)
+            if len(group.entries) == GROUP:
+                yield group
+                group = Group([], [], source)
+        if group.entries:
+            yield group
+
+    batch.add_rows(groups(), folder, layout)
+    if layout.blocks:
+        batch.blocks += pack_companions(companions)
+    elif "raw" in layout.columns:
+        records = [(req_id, id_hash(req_id), source, position, raw) for position, (req_id, raw) in companions]
+        batch.companions_file = _write(_encoder.encode_lines(records), folder)
+    return batch
+
+
+def _write(lines: bytes, folder: Path) -> Path | None:
+    if not lines:
         return None
     descriptor, name = tempfile.mkstemp(dir=folder, suffix=".jsonl")
     with os.fdopen(descriptor, "wb") as file:
-        file.write(encoded)
+        file.write(lines)
     return Path(name)
-
-
-def to_batch(chunk: Chunk, source: int, folder: Path, only: tuple[str, ...] | None, packed: bool) -> Batch:
-    """Records' JSON goes into blocks if `packed`, and otherwise into the files. With `only`, it is not kept."""
-    batch, to_record = Batch(), narrowing(only)
-    kept: list[Kept] = []
-    companions = []
-
-    def narrow_rows() -> Iterator[msgspec.Struct]:
-        for offset, index, entry in batch.entries(chunk):
-            if isinstance(entry, Decided):
-                yield to_record(entry, source, offset + index)
-
-    def rows() -> Iterator[msgspec.Struct]:
-        for offset, index, entry in batch.entries(chunk):
-            position = offset + index
-            if isinstance(entry, Decided):
-                columns = to_columns(entry, source, position)
-                if packed:
-                    kept.append((columns.id_hash, entry.ts, position, columns.req_id, entry.raw))
-                else:
-                    columns.raw = entry.raw
-                yield columns
-            elif packed:
-                kept.append((~id_hash(entry.req_id), 0, position, *entry))
-            else:
-                companions.append(CompanionColumns(entry.req_id, id_hash(entry.req_id), source, position, entry.raw))
-
-    batch.rows_file = write_records(rows() if only is None else narrow_rows(), folder)
-    batch.companions_file = write_records(companions, folder)
-    batch.blocks = list(pack(kept))
-    return batch
 
 
 def map_chunks(work: Callable[[Chunk], T], chunks: Iterable[Chunk], path: str, size: int) -> Iterator[tuple[Chunk, T]]:

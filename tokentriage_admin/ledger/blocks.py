@@ -1,23 +1,27 @@
-"""Records' JSON, compressed a few dozen at a time: few enough to unpack for one, enough to shrink to a tenth."""
+"""Records' JSON, compressed a group at a time, which shrinks it to about a tenth."""
 
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 import zstandard
 
-_PER_BLOCK = 64
+from tokentriage_admin.ledger.group import GROUP, Group, id_hash
+from tokentriage_admin.ledger.lines import Companion
 
-# A key, a time, a position in its file, an id and the JSON. A row's key is its id's hash, and a companion's is ~hash.
-Kept = tuple[int, int, int, str, str]
 
-_decode = msgspec.msgpack.Decoder(list[Kept]).decode
+class _Contents(msgspec.Struct, array_like=True):
+    ids: list[str]
+    times: list[int]
+    positions: list[int]
+    raws: list[str]
 
 
 class Block(NamedTuple):
     start: int
     records: int
-    # A JSON object of each key's latest time.
+    # A JSON object of each key's latest time. A row's key is its id's hash, and a companion's is ~hash.
     latest: str
     data: bytes
 
@@ -26,16 +30,42 @@ class Spoiled(Exception):
     """What was stored cannot be read back."""
 
 
-def pack(records: list[Kept]) -> Iterator[Block]:
-    compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-    for first in range(0, len(records), _PER_BLOCK):
-        part = records[first : first + _PER_BLOCK]
-        latest = msgspec.json.encode({record[0]: record[1] for record in sorted(part)}).decode()
-        yield Block(part[0][2], len(part), latest, compress(msgspec.msgpack.encode(part)))
+class _Codecs(threading.local):
+    """They take long to make, and threads may not share them."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
 
 
-def unpack(data: bytes) -> list[Kept]:
+_codecs = _Codecs()
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Contents).decode
+
+
+def pack_rows(group: Group) -> Block:
+    return _pack(group.hashes, _Contents(group.ids, group.times, group.positions, group.raws))
+
+
+def pack_companions(companions: list[tuple[int, Companion]]) -> Iterator[Block]:
+    for first in range(0, len(companions), GROUP):
+        part = companions[first : first + GROUP]
+        ids, raws = [each.req_id for _, each in part], [each.raw for _, each in part]
+        positions = [position for position, _ in part]
+        yield _pack([~id_hash(req_id) for req_id in ids], _Contents(ids, [0] * len(ids), positions, raws))
+
+
+def _pack(keys: list[int], contents: _Contents) -> Block:
+    latest = dict(zip(keys, contents.times, strict=True))
+    if len(latest) < len(keys):
+        latest = dict(sorted(zip(keys, contents.times, strict=True)))
+    data = _codecs.compress(_encode(contents))
+    return Block(contents.positions[0], len(keys), msgspec.json.encode(latest).decode(), data)
+
+
+def unpack(data: bytes) -> Iterator[tuple[str, int, int, str]]:
+    """Each record's id, time, position and JSON."""
     try:
-        return _decode(zstandard.decompress(data))
+        contents = _decode(_codecs.decompress(data))
     except zstandard.ZstdError as error:
         raise Spoiled("a block of rows fails its checksum") from error
+    return zip(contents.ids, contents.times, contents.positions, contents.raws, strict=True)

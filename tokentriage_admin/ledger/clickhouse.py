@@ -13,8 +13,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import msgspec
 
 from tokentriage_admin.errors import Unavailable, UserError
+from tokentriage_admin.ledger.batches import Layout
 from tokentriage_admin.ledger.clickhouse_dialect import ClickHouseDialect
 from tokentriage_admin.ledger.clickhouse_schema import COMPANIONS, DECISIONS, FOLLOWERS, Schema, Table
+from tokentriage_admin.ledger.columns import COLUMNS
 from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql
@@ -31,6 +33,7 @@ _SETTINGS: dict[str, Any] = {
     "group_by_use_nulls": 1,
     "aggregate_functions_null_for_empty": 1,
     "precise_float_parsing": 1,
+    "input_format_null_as_default": 1,
     # Working out every branch for every row measured several times as fast as picking out each branch's rows.
     "short_circuit_function_evaluation": "disable",
     "query_plan_merge_expressions": 0,
@@ -67,6 +70,7 @@ class ClickHouseEngine(Engine):
     """Connects, and creates what is missing of the schema, on first use."""
 
     dialect = ClickHouseDialect()
+    layout = Layout(tuple(COLUMNS))
 
     def __init__(self, url: str, cluster: str = "", retention_days: int | None = None) -> None:
         try:
@@ -119,12 +123,12 @@ class ClickHouseEngine(Engine):
         self._store_progress(follower, after)
 
     def _store_progress(self, follower: str, state: Progress) -> None:
-        record = {"name": follower, "progress": msgspec.json.encode(state).decode(), "updated": state.updated}
+        record = [follower, msgspec.json.encode(state).decode(), state.updated]
         self._insert(FOLLOWERS, msgspec.json.encode(record))
 
     def _insert(self, table: Table, lines: bytes) -> None:
         with self._client() as client:
-            client.raw_insert(table.name, insert_block=lines, fmt="JSONEachRow")
+            client.raw_insert(table.name, list(table.columns), lines, fmt="JSONCompactEachRow")
 
     def mend(self) -> bool:
         self.scratch.mkdir(mode=0o700, exist_ok=True)
@@ -206,7 +210,7 @@ def _stamped(files: list[Path], arrived: int) -> Iterator[bytes]:
     """The files' records, each with `arrived`, in whole bodies: the client could not send a stream a second time."""
     parts: list[bytes] = []
     for path in files:
-        parts.append((path.read_bytes() + b"\n").replace(b"}\n", b',"arrived":%d}\n' % arrived))
+        parts.append(path.read_bytes().replace(b"]\n", b",%d]\n" % arrived))
         if path is files[-1] or sum(map(len, parts)) >= _INSERT_BYTES:
             yield b"".join(parts)
             parts = []

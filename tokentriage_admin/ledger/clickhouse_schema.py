@@ -4,11 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
-
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger.columns import Columns, CompanionColumns
-from tokentriage_admin.ledger.engine import column_types
+from tokentriage_admin.ledger.columns import COLUMNS, COMPANION_COLUMNS, Column
 from tokentriage_admin.ledger.sql import Sql
 from tokentriage_admin.ledger.times import SECOND
 
@@ -27,13 +24,14 @@ _FEW_VALUES = {
 }
 
 
-def _columns(model: type[msgspec.Struct]) -> Sql:
-    columns = []
-    for name, kind, nullable in column_types(model):
-        stored = _COLLECTIONS.get(kind) or (f"Nullable({_SCALARS[kind]})" if nullable else _SCALARS[kind])
+def _columns(wanted: dict[str, Column]) -> dict[str, Sql]:
+    columns = {}
+    for name, column in wanted.items():
+        kind = column.kind
+        stored = _COLLECTIONS.get(kind) or (f"Nullable({_SCALARS[kind]})" if column.nullable else _SCALARS[kind])
         stored = f"LowCardinality({stored})" if name in _FEW_VALUES else stored
-        columns.append(f"`{name}` {stored}{' CODEC(ZSTD(1))' if name == 'raw' else ''}")
-    return ", ".join([*columns, "arrived Int64"])
+        columns[name] = f"{stored} CODEC(ZSTD(1))" if name == "raw" else stored
+    return columns | {"arrived": "Int64"}
 
 
 def _day(instant: Sql) -> Sql:
@@ -48,7 +46,7 @@ def month(instant: Sql) -> Sql:
 class Table(NamedTuple):
     name: str
     view: str
-    columns: Sql
+    columns: dict[str, Sql]
     key: Sql
     shard_by: Sql
     # Nanoseconds. Of the rows with one key the greatest stands, or on a tie the last stored; retention counts from it.
@@ -56,12 +54,18 @@ class Table(NamedTuple):
     by_month: bool = True
 
 
-DECISIONS = Table("decision_rows", "ledger", _columns(Columns), "id_hash, req_id", "req_id", "ts")
+DECISIONS = Table("decision_rows", "ledger", _columns(COLUMNS), "id_hash, req_id", "req_id", "ts")
 COMPANIONS = Table(
-    "companion_rows", "companions", _columns(CompanionColumns), "id_hash, req_id, sipHash64(raw)", "req_id", "arrived"
+    "companion_rows", "companions", _columns(COMPANION_COLUMNS), "id_hash, req_id, sipHash64(raw)", "req_id", "arrived"
 )
 FOLLOWERS = Table(
-    "follower_rows", "followers", "name String, progress String, updated Int64", "name", "name", "updated", False
+    "follower_rows",
+    "followers",
+    {"name": "String", "progress": "String", "updated": "Int64"},
+    "name",
+    "name",
+    "updated",
+    False,
 )
 TABLES = (DECISIONS, COMPANIONS, FOLLOWERS)
 
@@ -89,9 +93,10 @@ class Schema:
             path = "/clickhouse/tables/{shard}/{database}/" + local
             engine = f"ReplicatedReplacingMergeTree('{path}', '{{replica}}', {table.time})"
         partition = f" PARTITION BY {month(table.time)}" if table.by_month else ""
+        columns = ", ".join(f"`{name}` {kind}" for name, kind in table.columns.items())
         layout = f"{engine}{partition} ORDER BY ({table.key})"
-        yield f"CREATE TABLE IF NOT EXISTS {local}{self._on} ({table.columns}) ENGINE = {layout}"
+        yield f"CREATE TABLE IF NOT EXISTS {local}{self._on} ({columns}) ENGINE = {layout}"
         if self._cluster:
             spread = f"Distributed('{self._cluster}', currentDatabase(), {local}, cityHash64({table.shard_by}))"
-            yield f"CREATE TABLE IF NOT EXISTS {table.name}{self._on} ({table.columns}) ENGINE = {spread}"
+            yield f"CREATE TABLE IF NOT EXISTS {table.name}{self._on} ({columns}) ENGINE = {spread}"
         yield f"CREATE VIEW IF NOT EXISTS {table.view}{self._on} AS SELECT * FROM {table.name} FINAL"

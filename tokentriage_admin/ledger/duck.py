@@ -14,6 +14,7 @@ import duckdb
 
 from tokentriage_admin.errors import Unavailable, UserError
 from tokentriage_admin.ledger import duck_tables as tables
+from tokentriage_admin.ledger.batches import Layout
 from tokentriage_admin.ledger.blocks import Spoiled
 from tokentriage_admin.ledger.duck_dialect import DuckDialect
 from tokentriage_admin.ledger.duck_records import Records
@@ -47,12 +48,11 @@ class DuckEngine(Engine):
     """In memory, or in `file` and a second beside it. All else that it writes goes into `scratch`, which it removes."""
 
     dialect = DuckDialect()
-    takes_blocks = True
+    layout = Layout(tables.STORED, by_column=True, blocks=True)
 
     def __init__(self, scratch: Path, file: Path | None = None) -> None:
         self.scratch = scratch
         self._files = [file, file.with_suffix(".sqlite3")] if file else []
-        self._columns = tables.COLUMNS
         self._noted: list[Sql] | None = None
         self._failure: Exception | None = None
         self._opened: _Opened | None = None
@@ -165,13 +165,12 @@ class DuckEngine(Engine):
             timer.cancel()
 
     def narrow_to(self, work: Callable[[], object]) -> None:
-        """Rehearses `work` on the empty index, and drops the columns that none of its queries named."""
+        """Rehearses `work` on the empty index, and drops the JSON and the columns that none of its queries named."""
         self._noted = []
         work()
         named, self._noted = _ESSENTIAL.union(re.findall(r"\w+", " ".join(self._noted))), None
-        self._columns = {name: kind for name, kind in self._columns.items() if name in named}
-        self.narrowed = tuple(self._columns)
-        self.query(f"DROP TABLE store.decisions; {tables.decisions_table(self._columns)}; {tables.VIEW}")
+        self.layout = Layout(tuple(name for name in tables.STORED if name in named), by_column=True)
+        self.query(f"DROP TABLE store.decisions; {tables.decisions_table(self.layout.columns)}; {tables.VIEW}")
 
     def query(self, sql: Sql) -> list[Record]:
         if self._noted is not None:
@@ -202,7 +201,7 @@ class DuckEngine(Engine):
     def commit(self, follower: str, before: Progress, after: Progress, load: Load | None) -> None:
         with self._using() as (connection, records), connection.cursor() as cursor:
             cursor.begin()
-            tables.change_rows(cursor, self._columns, before, after, load)
+            tables.change_rows(cursor, self.layout.columns, before, after, load)
             tables.store_progress(cursor, follower, after)
             records.commit(after, load)  # First, so that a row which is listed can always be opened.
             cursor.commit()

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tokentriage_admin.ledger.blocks import unpack
-from tokentriage_admin.ledger.columns import id_hash
 from tokentriage_admin.ledger.engine import Load
+from tokentriage_admin.ledger.group import id_hash
 from tokentriage_admin.ledger.sources import Progress
 
 RUN = 2**17
@@ -91,21 +91,19 @@ class Records:
         """Of the rows with this id, the latest; on a tie, the one written last."""
         best: tuple[int, int, int, str] | None = None
         with self._connection() as connection:
-            key = id_hash(req_id)
-            for latest, rank, data in _blocks(connection, key):
+            for latest, rank, data in _blocks(connection, id_hash(req_id)):
                 if best and best[0] > latest:
                     break
-                for its_key, ts, position, its_id, raw in unpack(data):
-                    if (its_key, its_id) == (key, req_id) and (best is None or (ts, rank, position) > best[:3]):
+                for its_id, ts, position, raw in unpack(data):
+                    if its_id == req_id and (best is None or (ts, rank, position) > best[:3]):
                         best = ts, rank, position, raw
         return best[-1] if best else None
 
     def companions(self, req_id: str, most: int) -> list[str]:
         found: list[str] = []
         with self._connection() as connection:
-            key = ~id_hash(req_id)
-            for _, _, data in _blocks(connection, key):
-                found += [raw for its_key, _, _, its_id, raw in unpack(data) if (its_key, its_id) == (key, req_id)]
+            for _, _, data in _blocks(connection, ~id_hash(req_id)):
+                found += [raw for its_id, _, _, raw in unpack(data) if its_id == req_id]
                 if len(found) >= most:
                     break
         return found[:most]

@@ -1,14 +1,15 @@
 """The tables in DuckDB, and the statements that change them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
 
-from tokentriage_admin.ledger.columns import DEFAULTS, FORMAT, Columns
+from tokentriage_admin.ledger.columns import COLUMNS, FORMAT
 from tokentriage_admin.ledger.duck_dialect import DuckDialect
-from tokentriage_admin.ledger.engine import Load, column_types
+from tokentriage_admin.ledger.engine import Load
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql
 
@@ -23,24 +24,24 @@ _TYPES: dict[Any, str] = {
     dict[str, float]: "MAP(VARCHAR, DOUBLE)",
     dict[str, float | None]: "MAP(VARCHAR, DOUBLE)",
 }
-COLUMNS = {name: _TYPES[kind] for name, kind, _ in column_types(Columns) if name != "raw"}
+STORED = tuple(name for name in COLUMNS if name != "raw")
 STATE = f"store.state_{FORMAT}"
 VIEW = "CREATE OR REPLACE VIEW ledger AS FROM store.decisions WHERE stands"
 
 _DIALECT = DuckDialect()
 
 
-def decisions_table(columns: dict[str, str]) -> Sql:
-    declared = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
-    return f"CREATE TABLE store.decisions ({declared}, arrived BIGINT, stands BOOLEAN DEFAULT TRUE)"
+def decisions_table(columns: Sequence[str]) -> Sql:
+    declared = ", ".join(f'"{name}" {_TYPES[COLUMNS[name].kind]}' for name in columns)
+    return f"CREATE TABLE store.decisions ({declared}, arrived BIGINT, stands BOOLEAN)"
 
 
 def schema() -> Sql:
-    return f"BEGIN; {decisions_table(COLUMNS)}; CREATE TABLE {STATE} (follower VARCHAR, progress VARCHAR); COMMIT"
+    return f"BEGIN; {decisions_table(STORED)}; CREATE TABLE {STATE} (follower VARCHAR, progress VARCHAR); COMMIT"
 
 
 def change_rows(
-    cursor: duckdb.DuckDBPyConnection, columns: dict[str, str], before: Progress, after: Progress, load: Load | None
+    cursor: duckdb.DuckDBPyConnection, columns: Sequence[str], before: Progress, after: Progress, load: Load | None
 ) -> None:
     order = [source.id for source in after.sources]
     dropped = [source.id for source in before.sources if source.id not in order]
@@ -71,12 +72,10 @@ def store_progress(cursor: duckdb.DuckDBPyConnection, follower: str, progress: P
     cursor.execute(f"DELETE FROM {STATE}; INSERT INTO {STATE} VALUES ({name}, {state})")
 
 
-def _insert(columns: dict[str, str], files: list[Path], arrived: int) -> Sql:
-    types = ", ".join(f"'{name}': '{kind}'" for name, kind in columns.items())
-    zeros = {name: _DIALECT.literal(DEFAULTS[name]) for name in columns if DEFAULTS.get(name) is not None}
-    filled = ", ".join(f'COALESCE("{name}", {zero}) AS "{name}"' for name, zero in zeros.items())
+def _insert(columns: Sequence[str], files: list[Path], arrived: int) -> Sql:
+    types = ", ".join(f"'{name}': '{_TYPES[COLUMNS[name].kind]}[]'" for name in columns)
     return (
-        f"INSERT INTO store.decisions BY NAME SELECT * REPLACE ({filled}), {arrived} AS arrived "
+        f"INSERT INTO store.decisions SELECT unnest(COLUMNS(*)), {arrived}, TRUE "
         f"FROM read_json({_DIALECT.array(map(str, files))}, columns = {{{types}}}, "
         f"format = 'newline_delimited', hive_partitioning = false, "
         f"maximum_object_size = {max(path.stat().st_size for path in files) + 1})"

@@ -4,12 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, get_args
+from typing import Any
 
-import msgspec
-
-from tokentriage_admin.ledger.batches import Batch
+from tokentriage_admin.ledger.batches import Batch, Layout
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Dialect, Sql
 
@@ -44,10 +41,7 @@ class Engine(ABC):
     dialect: Dialect
     # A private folder for batches on their way in.
     scratch: Path
-    # The columns that it stores, if not all of them.
-    narrowed: tuple[str, ...] | None = None
-    # Whether it takes records' JSON in blocks, rather than as a column.
-    takes_blocks = False
+    layout: Layout
     # How long a query may run; None for as long as it takes.
     deadline: float | None = None
 
@@ -80,11 +74,3 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-
-def column_types(model: type[msgspec.Struct]) -> Iterator[tuple[str, Any, bool]]:
-    """Each column's name, its Python type, and whether it may be null."""
-    for column in msgspec.structs.fields(model):
-        nullable = isinstance(column.type, UnionType)
-        [kind] = set(get_args(column.type)) - {NoneType} if nullable else [column.type]
-        yield column.name, kind, nullable

@@ -94,10 +94,7 @@ class Follower:
 
     def _read(self, source: Source, state: Progress) -> None:
         load = Load(source.id, source.offset, replaces=True)
-        engine = self.engine
-        work = partial(
-            to_batch, source=source.id, folder=engine.scratch, only=engine.narrowed, packed=engine.takes_blocks
-        )
+        work = partial(to_batch, source=source.id, folder=self.engine.scratch, layout=self.engine.layout)
         try:
             with source.open() as file:
                 source.loose_rows, source.loose_skips = 0, []

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger.batches import Batch, write_records
-from tokentriage_admin.ledger.columns import narrowing
+from tokentriage_admin.ledger.batches import Batch
 from tokentriage_admin.ledger.duck import DuckEngine
 from tokentriage_admin.ledger.engine import Load
 from tokentriage_admin.ledger.files import require_files
 from tokentriage_admin.ledger.follower import Follower
+from tokentriage_admin.ledger.group import GROUP, Group
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.scan import OnProgress, newest_rows
@@ -32,8 +32,9 @@ class MemoryLedger(Ledger):
 
     def add(self, entries: Iterable[Decided]) -> None:
         """Rows whose ids are all different."""
-        columns = map(narrowing(self.engine.narrowed), entries)
-        batch = Batch(rows_file=write_records(columns, self.engine.scratch))
+        rows, batch = list(entries), Batch()
+        groups = (Group.of(*rows[first : first + GROUP]) for first in range(0, len(rows), GROUP))
+        batch.add_rows(groups, self.engine.scratch, self.engine.layout)
         self.engine.commit("", Progress(), Progress(), Load(0, 0, batches=[batch]))
         batch.discard()
 

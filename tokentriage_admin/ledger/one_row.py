@@ -10,10 +10,9 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-from msgspec.structs import asdict
-
-from tokentriage_admin.ledger.columns import Columns
+from tokentriage_admin.ledger.columns import columns_of
 from tokentriage_admin.ledger.engine import Record
+from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.sql import Derived, Scalar, ScalarDialect, Sql, case
 
 _lock = threading.Lock()
@@ -38,15 +37,19 @@ class OneRow(Derived):
 
     dialect = SqliteDialect()
 
-    def function(self, outputs: Iterable[Sql]) -> Callable[[Columns], Record]:
-        columns = ", ".join(outputs)
-        source = self._stacked(columns, lambda names: f"SELECT {', '.join(f':{name} AS {name}' for name in names)}")
-        return functools.partial(_values, f"SELECT {columns} FROM {source}")
+    def function(self, outputs: Iterable[Sql]) -> Callable[[Decided], Record]:
+        columns, bound = ", ".join(outputs), []
+
+        def parameters(names: list[str]) -> Sql:
+            bound.extend(names)
+            return f"SELECT {', '.join(f':{name} AS {name}' for name in names)}"
+
+        return functools.partial(_values, f"SELECT {columns} FROM {self._stacked(columns, parameters)}", bound)
 
 
-def _values(sql: Sql, row: Columns) -> Record:
+def _values(sql: Sql, names: list[str], entry: Decided) -> Record:
     with _lock:
-        [record] = _connection().execute(sql, asdict(row))
+        [record] = _connection().execute(sql, columns_of(entry, names))
     return tuple(record)
 
 

@@ -1,18 +1,63 @@
-"""The runtime state that a row's explanation happens to record: budgets, and facts about candidates."""
+"""The runtime state that a row happens to record: budgets, facts about candidates, draws, and a cascade's attempts."""
 
 from typing import Any
 
-from tokentriage_admin.ledger.row import Step
+from msgspec import Struct
+
+from tokentriage_admin.ledger.row import Explanation, Roll, Row, pico
 
 # Joins the parts of a key. No name that a draft accepts holds a control character.
 SEP = "\x1f"
+ACCEPTED, REJECTED, UNKNOWN = 1, 0, -1
+
+State = tuple[dict[str, float], dict[str, float | None]]
 
 
-def recorded_state(trace: list[Step]) -> tuple[dict[str, float], dict[str, float | None]]:
+class Stages(Struct, gc=False):
+    judge_cost: int = 0
+    keys: list[str] | None = None
+    tiers: list[str] | None = None
+    upstreams: list[str] | None = None
+    models: list[str] | None = None
+    verdicts: list[int] | None = None
+    costs: list[int] | None = None
+
+
+NO_STAGES = Stages()
+
+
+def stages(row: Row) -> Stages:
+    decision = row.decision
+    if not decision.cascade or not (tried := decision.cascade.stages):
+        return NO_STAGES
+    nodes = [step.node or "" for step in decision.explain.trace or ()] if decision.explain else []
+    planned = [node[8:-1] for node in nodes if node.startswith("cascade[")] or [stage.id or "" for stage in tried]
+    # The last of several stages is accepted for being last, which says nothing of its answer.
+    unjudged = planned[-1] if len(planned) > 1 else None
+    costs = (row.cost_pico if stage.accepted else pico(stage.cost) for stage in tried)
+    return Stages(
+        judge_cost=decision.cascade.judge_pico or 0,
+        keys=[f"{stage.id}{SEP}{stage.tier}{SEP}{stage.model}" for stage in tried],
+        tiers=[stage.tier or "" for stage in tried],
+        upstreams=[stage.upstream or (decision.upstream if stage.accepted else "") or "" for stage in tried],
+        models=[stage.model or "" for stage in tried],
+        costs=[-1 if cost is None else cost for cost in costs],
+        verdicts=[
+            UNKNOWN if stage.accepted is None or (stage.accepted and stage.id == unjudged) else int(stage.accepted)
+            for stage in tried
+        ],
+    )
+
+
+def rolls(made: list[Roll]) -> dict[str, float]:
+    return {f"{roll.node}{SEP}{roll.scope}": roll.value for roll in made if roll.value is not None}
+
+
+def state(explanation: Explanation | None) -> State:
     """Budgets by name, and facts by tier and name. The first reading of each stands."""
     budgets: dict[str, float] = {}
     facts: dict[str, float | None] = {}
-    for step in trace:
+    for step in (explanation and explanation.trace) or ():
         if step.read:
             for name in step.read:
                 if "budget." in name and name.startswith("budget.") and _is_number(step.read[name]):

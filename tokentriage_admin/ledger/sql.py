@@ -5,14 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Literal
 
-from tokentriage_admin.ledger.columns import Columns, id_hash
+from tokentriage_admin.ledger.columns import COLUMNS
+from tokentriage_admin.ledger.group import id_hash
 
 Sql = str
 Scalar = str | int | float | bool | None
 
 _NAME = re.compile(r"[a-z_][a-z0-9_]*")
 _FILTERS = re.compile(r"\b(WHERE|HAVING)\b", re.IGNORECASE)
-_TABLE_COLUMNS = frozenset([*Columns.__struct_fields__, "arrived"])
+_TABLE_COLUMNS = frozenset([*COLUMNS, "arrived"])
 
 
 class ScalarDialect(ABC):

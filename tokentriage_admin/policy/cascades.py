@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import ACCEPTED, REJECTED, SEP, UNKNOWN
+from tokentriage_admin.ledger.recorded import ACCEPTED, REJECTED, SEP, UNKNOWN
 from tokentriage_admin.ledger.sql import Sql, case
 from tokentriage_admin.policy.assumptions import Gap
 from tokentriage_admin.policy.context import Context

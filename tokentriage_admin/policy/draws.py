@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import SEP
+from tokentriage_admin.ledger.recorded import SEP
 from tokentriage_admin.ledger.sql import Sql, case
 from tokentriage_admin.policy.context import Context
 from tokentriage_admin.policy.plan import Drawing

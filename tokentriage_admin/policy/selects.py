@@ -7,7 +7,7 @@ the draft's conditions, not with conditions times tiers.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import SEP
+from tokentriage_admin.ledger.recorded import SEP
 from tokentriage_admin.ledger.sql import Scalar, Sql, case, coalesce
 from tokentriage_admin.policy.assumptions import Gap
 from tokentriage_admin.policy.context import Context

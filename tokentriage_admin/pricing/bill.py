@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import Columns, to_columns
+from tokentriage_admin.ledger.columns import columns_of
 from tokentriage_admin.ledger.engine import Record
 from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.one_row import OneRow
@@ -35,7 +35,7 @@ class Bill:
 
 
 @functools.lru_cache(maxsize=128)
-def _formulas(catalog: Catalog, served_key: str) -> tuple[LoggedModels, Callable[[Columns], Record]]:
+def _formulas(catalog: Catalog, served_key: str) -> tuple[LoggedModels, Callable[[Decided], Record]]:
     formulas = OneRow()
     models = LoggedModels(formulas.dialect, catalog, [served_key], str)
     define_tokens(formulas, models)
@@ -43,13 +43,13 @@ def _formulas(catalog: Catalog, served_key: str) -> tuple[LoggedModels, Callable
 
 
 def bill(catalog: Catalog, entry: Decided) -> Bill:
-    columns = to_columns(entry, only=())
-    models, read_tokens = _formulas(catalog, columns.served_key)
-    band, *counts = read_tokens(columns)
+    served_key, usage_damaged = columns_of(entry, ["served_key", "usage_damaged"]).values()
+    models, read_tokens = _formulas(catalog, served_key)
+    band, *counts = read_tokens(entry)
     terms = [
         Term(kind, tokens, Money(rate if band else None), Money(tokens * rate if band else None))
         for kind, tokens, rate in zip(Tokens._fields, counts, models.prices.rates[band], strict=True)
         if tokens
     ]
-    listed = sum(term.cost.pico or 0 for term in terms) if band and not columns.usage_damaged else None
-    return Bill(Money(columns.cost, columns.estimated), Money(listed), terms, catalog.stamp)
+    listed = sum(term.cost.pico or 0 for term in terms) if band and not usage_damaged else None
+    return Bill(Money(entry.row.cost_pico, entry.row.estimated), Money(listed), terms, catalog.stamp)

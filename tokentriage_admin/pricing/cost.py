@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from tokentriage_admin.ledger.columns import SEP
 from tokentriage_admin.ledger.ledger import Ledger
+from tokentriage_admin.ledger.recorded import SEP
 from tokentriage_admin.ledger.sql import Derived, ScalarDialect, Sql, case
 from tokentriage_admin.pricing.catalog import Catalog, Listing
 from tokentriage_admin.pricing.price import Price, Rates

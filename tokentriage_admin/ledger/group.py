@@ -1,0 +1,99 @@
+"""A few dozen rows, with each of their parts gathered into a list for the columns that read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from isal.isal_zlib import crc32
+
+from tokentriage_admin.ledger import recorded
+from tokentriage_admin.ledger.lines import Decided
+from tokentriage_admin.ledger.row import Decision, Dims, Http, Latency, Outcome, Request, Row, Trace, Usage
+
+# Few enough to stay in the processor's cache, and to be unpacked for the sake of one.
+GROUP = 64
+
+
+def id_hash(req_id: str) -> int:
+    """Narrows a search by id to a scan of integers. Ids that share a hash are still told apart by the id itself."""
+    return crc32(req_id.encode(errors="replace"))
+
+
+@dataclass
+class Group:
+    """A part that a row lacks is an empty one here."""
+
+    entries: list[Decided]
+    positions: list[int]
+    source: int = 0
+
+    @classmethod
+    def of(cls, *entries: Decided) -> "Group":
+        return cls(list(entries), [0] * len(entries))
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [entry.row for entry in self.entries]
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return [row.req_id for row in self.rows]
+
+    @cached_property
+    def hashes(self) -> list[int]:
+        return list(map(id_hash, self.ids))
+
+    @cached_property
+    def times(self) -> list[int]:
+        return [entry.ts for entry in self.entries]
+
+    @cached_property
+    def raws(self) -> list[str]:
+        return [entry.raw for entry in self.entries]
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        return [row.decision for row in self.rows]
+
+    @cached_property
+    def https(self) -> list[Http]:
+        return [row.http or Http() for row in self.rows]
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        return [row.request or Request() for row in self.rows]
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        return [row.trace or Trace() for row in self.rows]
+
+    @cached_property
+    def dims(self) -> list[Dims]:
+        return [row.dims or Dims() for row in self.rows]
+
+    @cached_property
+    def usages(self) -> list[Usage]:
+        return [row.usage or Usage() for row in self.rows]
+
+    @cached_property
+    def latencies(self) -> list[Latency]:
+        return [row.latency or Latency() for row in self.rows]
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        return [row.outcome or Outcome() for row in self.rows]
+
+    @cached_property
+    def models(self) -> list[str]:
+        return [row.served_model for row in self.rows]
+
+    @cached_property
+    def by_header(self) -> list[bool]:
+        return [decision.by_header for decision in self.decisions]
+
+    @cached_property
+    def states(self) -> list[recorded.State]:
+        return [recorded.state(each.explain) for each in self.decisions]
+
+    @cached_property
+    def stages(self) -> list[recorded.Stages]:
+        return [recorded.stages(row) if row.decision.cascade else recorded.NO_STAGES for row in self.rows]
