@@ -13,7 +13,7 @@ import pytest
 
 from tests.rows import CASES
 from tokentriage_admin.cli import tokentriage
-from tokentriage_admin.ledger.files import CHUNK
+from tokentriage_admin.ledger.batches import PARALLEL_FROM
 from tokentriage_admin.ledger.times import format_instant, parse_bound
 
 SCRIPTS = sysconfig.get_path("scripts")
@@ -72,7 +72,7 @@ def test_output_is_utf_8_whatever_the_pipe_expects():
 
 
 def test_a_long_read_shows_progress_only_on_a_terminal(run, given):
-    options = "policy", "preview", *given(CHEAP, *[{"padding": "x" * (CHUNK // 100)}] * 600)
+    options = "policy", "preview", *given(CHEAP, *[{"padding": "x" * (PARALLEL_FROM // 500)}] * 600)
     assert run(*options).stderr == ""
     screen, terminal = pty.openpty()
     shown = b""

@@ -4,7 +4,9 @@ import contextlib
 import zlib
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
+from tokentriage_admin.ledger import memory
 from tokentriage_admin.ledger.columns import COLUMNS, columns_of
 from tokentriage_admin.ledger.duck import DuckEngine
 from tokentriage_admin.ledger.files import discover
@@ -48,8 +50,8 @@ def index(folder, *logs):
         yield Ledger(engine, Follower(engine, logs))
 
 
-def by_command(logs, most):
-    with memory_ledger() as ledger:
+def by_command(logs, most, as_large=False):
+    with memory_ledger() as ledger, mock.patch.object(memory, "PARALLEL_FROM", 0 if as_large else 2**40):
         ledger.read_logs(logs, Window(), most, quietly)
         return reading(ledger)
 
@@ -69,7 +71,7 @@ def stored(ledger):
 
 
 def read(*logs):
-    """What the logs hold, once the index, both kinds of preview and the search for one id have agreed on it."""
+    """What the logs hold, once the index, each kind of preview and the search for one id have agreed on it."""
     with index(logs[0].parent / ".index", *logs) as ledger:
         ledger.follower.sync()
         assert ledger.progress().whole
@@ -77,5 +79,5 @@ def read(*logs):
         for req_id, raw in stored(ledger).items():
             assert find_row(discover(logs)[0], req_id, quietly).raw == raw
     assert by_command(logs, None) == result
-    assert by_command(logs, 5000) == result
+    assert by_command(logs, 5000) == by_command(logs, 5000, as_large=True) == result
     return result

@@ -10,7 +10,7 @@ import pytest
 from tests.ledger.reading import by_command, index, quietly, read, reading, scanned
 from tests.rows import START, lines, row, write_log
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger import batches, search
+from tokentriage_admin.ledger import batches, memory, search
 from tokentriage_admin.ledger.lines import MAX_LINE
 from tokentriage_admin.ledger.memory import memory_ledger
 from tokentriage_admin.ledger.scan import find_row, newest_rows
@@ -175,13 +175,25 @@ def test_a_rotation_during_a_command_is_an_error_and_not_a_smaller_total(log):
         newest_rows([older, log], Window(), 9, lambda progress: log.write_bytes(b""))
 
 
+@pytest.mark.parametrize("large_from", [0, 2**40])
+def test_a_cap_keeps_the_windows_newest_rows_and_counts_the_others_once(log, monkeypatch, large_from):
+    monkeypatch.setattr(memory, "PARALLEL_FROM", large_from)
+    moved_out, replaced = row(9, req_id="r4"), row(2, req_id="r3")
+    write_log(log, [*map(row, range(1, 7)), row(5, req_id="é"), row(5, req_id="a"), moved_out, replaced])
+    window = Window(START + 2 * SECOND, START + 8 * SECOND)
+    with memory_ledger() as ledger:
+        ledger.read_logs([log], window, 3, quietly)
+        kept = ledger.engine.query(f"SELECT req_id FROM ledger WHERE {window.sql} ORDER BY req_id")
+        assert (kept, ledger.dropped) == ([("r5",), ("r6",), ("é",)], 3)
+
+
 def test_workers_read_what_one_process_does(log, monkeypatch):
     log.write_bytes(b"".join(lines([row(n % 7000), row(n)]) + b"torn\n" * (n == 4000) for n in range(8000)))
     alone = by_command([log], None)
     monkeypatch.setattr(batches, "PARALLEL_FROM", 0)
     assert (len(alone.rows), alone.first_skip) == (8000, "decisions.jsonl:8003: it is not a JSON object")
     assert by_command([log], None) == alone
-    assert by_command([log], 8000) == alone
+    assert by_command([log], 8000, as_large=True) == alone
 
 
 def test_a_search_finds_the_standing_row_wherever_the_file_is_cut_into_stretches(log, monkeypatch):

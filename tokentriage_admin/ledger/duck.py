@@ -21,6 +21,7 @@ from tokentriage_admin.ledger.duck_records import Records
 from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql
+from tokentriage_admin.ledger.times import Window
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ class DuckEngine(Engine):
                 )
             else:  # Rows that are queried once and thrown away do not repay compression or checkpoints.
                 connection.execute("ATTACH ':memory:' AS store (COMPRESS false); SET checkpoint_threshold = '1TB'")
-            if not connection.execute("SELECT 1 FROM duckdb_tables() LIMIT 1").fetchall():
+            if not self._files or not connection.execute("SELECT 1 FROM duckdb_tables() LIMIT 1").fetchall():
                 connection.execute(tables.schema())
             stored = tables.stored_progress(connection.execute(tables.VIEW))
             records = Records(self._files[1] if self._files else self.scratch / "records.sqlite3")
@@ -171,6 +172,12 @@ class DuckEngine(Engine):
         named, self._noted = _ESSENTIAL.union(re.findall(r"\w+", " ".join(self._noted))), None
         self.layout = Layout(tuple(name for name in tables.STORED if name in named), by_column=True)
         self.query(f"DROP TABLE store.decisions; {tables.decisions_table(self.layout.columns)}; {tables.VIEW}")
+
+    def keep_newest(self, window: Window, most: int) -> int:
+        """Removes the window's other rows, and says how many they were."""
+        older = f"SELECT req_id FROM ledger WHERE {window.sql} ORDER BY ts DESC, req_id DESC OFFSET {most}"
+        [(removed,)] = self.query(f"DELETE FROM store.decisions WHERE stands AND req_id IN ({older})")
+        return int(removed)
 
     def query(self, sql: Sql) -> list[Record]:
         if self._noted is not None:

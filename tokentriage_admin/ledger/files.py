@@ -70,6 +70,11 @@ def _writing_order(path: Path) -> tuple[str, int, str, int, str]:
     return match["stem"], live, dated, -int(number[1:]) if number else 1, path.name
 
 
+def unpacked_size(path: Path, size: int) -> int:
+    """Roughly how many bytes of lines a file of this size holds."""
+    return size * (8 if path.suffix == ".gz" else 1)
+
+
 def open_log(path: Path) -> BufferedIOBase:
     return gzip.GzipFile(path, "rb") if path.suffix == ".gz" else path.open("rb")
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import PARALLEL_FROM, Batch, map_chunks, to_batch
 from tokentriage_admin.ledger.engine import Engine, Load
-from tokentriage_admin.ledger.files import discover, read_chunks
+from tokentriage_admin.ledger.files import discover, read_chunks, unpacked_size
 from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,6 @@ POLL_SECONDS = 0.25
 RETRY_SECONDS = 2.0
 _ATTEMPTS = 5
 _COMMIT_BYTES = 128 * 2**20
-_GZIP_RATIO = 8
 
 
 class Follower:
@@ -165,8 +164,7 @@ def _match(known: list[Source], stamps: dict[Path, Stamp], problems: list[str]) 
 
 
 def _backlog(source: Source) -> int:
-    size = source.stamp.size * (_GZIP_RATIO if source.path.endswith(".gz") else 1)
-    return max(size - source.offset, 0)
+    return max(unpacked_size(Path(source.path), source.stamp.size) - source.offset, 0)
 
 
 def _unreadable(path: str) -> str:

@@ -1,16 +1,17 @@
 """A ledger in memory, for commands. Its private temporary folder is gone when they end."""
 
 import contextlib
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger.batches import Batch
+from tokentriage_admin.ledger.batches import PARALLEL_FROM, Batch
 from tokentriage_admin.ledger.duck import DuckEngine
 from tokentriage_admin.ledger.engine import Load
-from tokentriage_admin.ledger.files import require_files
+from tokentriage_admin.ledger.files import require_files, unpacked_size
 from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.group import GROUP, Group
 from tokentriage_admin.ledger.ledger import Ledger
@@ -32,19 +33,22 @@ class MemoryLedger(Ledger):
 
     def add(self, entries: Iterable[Decided]) -> None:
         """Rows whose ids are all different."""
-        rows, batch = list(entries), Batch()
-        groups = (Group.of(*rows[first : first + GROUP]) for first in range(0, len(rows), GROUP))
+        rows, batch = iter(entries), Batch()
+        groups = (Group.of(first, *itertools.islice(rows, GROUP - 1)) for first in rows)
         batch.add_rows(groups, self.engine.scratch, self.engine.layout)
         self.engine.commit("", Progress(), Progress(), Load(0, 0, batches=[batch]))
         batch.discard()
 
     def read_logs(self, logs: Sequence[Path], window: Window, most: int | None, on_progress: OnProgress) -> None:
         files = require_files(logs)
-        if most is None:
+        # Picking rows from the files decodes them twice, which only a large log repays.
+        if most is None or sum(unpacked_size(file, file.stat().st_size) for file in files) < PARALLEL_FROM:
             follower = Follower(self.engine, logs)
             follower.on_commit = on_progress
             follower.sync()
             self.read = follower.progress
+            if most is not None and self.read.rows > most:
+                self.dropped = self.engine.keep_newest(window, most)
         else:
             entries, self.dropped, self.read = newest_rows(files, window, most, on_progress)
             self.add(entries)

@@ -10,7 +10,7 @@ from msgspec import Struct, msgpack
 
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import Batch, map_chunks
-from tokentriage_admin.ledger.files import Chunk, open_log, read_chunks
+from tokentriage_admin.ledger.files import Chunk, open_log, read_chunks, unpacked_size
 from tokentriage_admin.ledger.lines import MAX_LINE, Decided, read_line
 from tokentriage_admin.ledger.search import search
 from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
@@ -47,13 +47,13 @@ def find_row(files: list[Path], req_id: str, on_progress: OnProgress) -> Decided
 
 def newest_rows(
     files: list[Path], window: Window, most: int, on_progress: OnProgress
-) -> tuple[list[Decided], int, Progress]:
+) -> tuple[Iterator[Decided], int, Progress]:
     """The window's newest rows, how many older ones it has, and what the files held."""
     places, progress = _places(files, on_progress)
     # A log is mostly in order of time, so read backwards few rows displace one of the newest so far.
     inside = [(place.ts, req_id) for req_id, place in reversed(places.items()) if place.ts in window]
     kept = {places[req_id]: req_id for _, req_id in heapq.nlargest(most, inside)}
-    return list(_rows_at(files, kept)), len(inside) - len(kept), progress
+    return _rows_at(files, kept), len(inside) - len(kept), progress
 
 
 def _sources(files: list[Path]) -> list[Source]:
@@ -66,7 +66,8 @@ def _places(files: list[Path], on_progress: OnProgress) -> tuple[dict[str, Place
     for index, source in enumerate(progress.sources):
         with source.open() as file:
             work = partial(_places_in, file=index)
-            for chunk, (batch, encoded) in map_chunks(work, read_chunks(file), source.path, source.stamp.size):
+            size = unpacked_size(files[index], source.stamp.size)
+            for chunk, (batch, encoded) in map_chunks(work, read_chunks(file), source.path, size):
                 source.advance(chunk, batch)
                 source.bytes_read = min(source.offset, source.stamp.size)
                 on_progress(progress)
