@@ -1,6 +1,7 @@
 """How a row's tokens are read, and what they cost. Expected values are in micro-dollars."""
 
 import json
+import random
 from decimal import Decimal
 
 import pytest
@@ -66,6 +67,19 @@ def test_a_bill(name):
 def test_a_replay_prices_as_a_bill_does(ledger):
     costs = column(preview_of(ledger, {"default_tier": "sonnet"}), "draft_cost")
     assert costs == [micro * MICRO for _, micro in CALLS.values()]
+
+
+def test_a_bill_reads_any_tokens_as_a_replay_does(ledger_of):
+    chance, calls = random.Random(3), []
+    for _ in range(400):
+        scale = chance.choice([3, 1000, 300_000, 10**9])
+        input, output, read, write, reasoning, hour = (chance.choice([0, chance.randrange(scale)]) for _ in range(6))
+        gap = chance.choice([0, 1, read + write, reasoning, read + write + reasoning])
+        total, dialect = chance.choice([0, input + output + gap]), chance.choice(["openai", "anthropic"])
+        usd = chance.uniform(0, 10e-6) * (input + read)
+        calls.append(call(input, output, total, read, write, reasoning, hour, dialect, usd=usd))
+    costs = column(preview_of(ledger_of(rows(*calls)), {"default_tier": "sonnet"}), "draft_cost")
+    assert costs == [billed(each).listed.pico for each in calls]
 
 
 def test_anthropics_cache_is_apart_where_the_readings_cannot_be_priced():

@@ -99,7 +99,8 @@ class ClickHouseEngine(Engine):
         return {"max_execution_time": self.deadline or 0, "max_block_size": max(min(2**30 // len(sql), 2**16), 2**8)}
 
     def row(self, req_id: str) -> str | None:
-        found = self.query(f"SELECT raw FROM {DECISIONS.view} WHERE {self.dialect.has_id(req_id)}")
+        # With WHERE, FINAL would unpack thousands of rows' JSON in every part. All versions of a row pass this test.
+        found = self.query(f"SELECT raw FROM {DECISIONS.name} FINAL PREWHERE {self.dialect.has_id(req_id)}")
         return found[0][0] if found else None
 
     def companions(self, req_id: str, most: int) -> list[str]:

@@ -70,16 +70,15 @@ class Records:
     def covers(self, progress: Progress) -> bool:
         """Whether it has all that `progress` describes. It may be a commit ahead, which the next commit puts right."""
         with self._connection() as connection:
-            held = {
-                row[0] for row in connection.execute("SELECT id FROM sources WHERE updated >= ?", [progress.updated])
-            }
+            held = _sources(connection, progress.updated)
         return all(source.id in held for source in progress.sources) and bool(progress.updated or not held)
 
     def commit(self, progress: Progress, load: Load | None) -> None:
         ranks = [(source.id, rank, progress.updated) for rank, source in enumerate(progress.sources)]
         with self._connection() as connection:
             connection.execute("BEGIN IMMEDIATE")
-            held = {source for (source,) in connection.execute("DELETE FROM sources RETURNING id")}
+            held = _sources(connection)
+            connection.execute("DELETE FROM sources")
             connection.executemany("INSERT INTO sources VALUES (?, ?, ?)", ranks)
             for source in held.difference(source.id for source in progress.sources):
                 _remove(connection, source, 0)
@@ -109,6 +108,10 @@ class Records:
         return found[:most]
 
 
+def _sources(connection: sqlite3.Connection, since: int = 0) -> set[int]:
+    return {source for (source,) in connection.execute("SELECT id FROM sources WHERE updated >= ?", [since])}
+
+
 def _blocks(connection: sqlite3.Connection, key: int) -> Iterator[tuple[int, int, bytes]]:
     """The blocks that have a key, each with its latest time there and its file's rank. The latest come first."""
     connection.execute("BEGIN")
@@ -127,7 +130,6 @@ def _add(connection: sqlite3.Connection, load: Load) -> None:
     [(number,)] = connection.execute("SELECT COALESCE((SELECT id + records FROM blocks ORDER BY id DESC LIMIT 1), 0)")
     for start, records, latest, data in (block for batch in load.batches for block in batch.blocks):
         connection.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (number, load.source, start, records, data))
-        connection.execute(
-            "INSERT INTO places SELECT ?, key, ?, value FROM json_each(?)", (number // RUN, number, latest)
-        )
+        places = "INSERT INTO places SELECT ?, key, ?, value FROM json_each(?)"
+        connection.execute(places, (number // RUN, number, latest))
         number += records
