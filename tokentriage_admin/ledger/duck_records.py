@@ -128,8 +128,9 @@ def _remove(connection: sqlite3.Connection, source: int, start: int) -> None:
 
 def _add(connection: sqlite3.Connection, load: Load) -> None:
     [(number,)] = connection.execute("SELECT COALESCE((SELECT id + records FROM blocks ORDER BY id DESC LIMIT 1), 0)")
+    # The default, OR ABORT, copies each page that a statement changes, which takes twice as long as changing it.
+    places = "INSERT OR FAIL INTO places SELECT ?, key, ?, value FROM json_each(?)"
     for start, records, latest, data in (block for batch in load.batches for block in batch.blocks):
         connection.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (number, load.source, start, records, data))
-        places = "INSERT INTO places SELECT ?, key, ?, value FROM json_each(?)"
         connection.execute(places, (number // RUN, number, latest))
         number += records
