@@ -51,7 +51,8 @@ def change_rows(
         removals.append(loaded)
     removed = sum(cursor.execute(f"DELETE FROM store.decisions WHERE {test}").fetchall()[0][0] for test in removals)
     if files := load.rows_files if load else []:
-        cursor.execute(_insert(columns, files, after.updated))
+        longest = max(file.stat().st_size for file in files)
+        cursor.execute(_insert(columns, _joined(files), longest, after.updated))
     # While the index is not whole nothing is totalled, so ids are settled once, at the end.
     if after.whole and not before.whole:
         _settle(cursor, order, "TRUE")
@@ -72,13 +73,22 @@ def store_progress(cursor: duckdb.DuckDBPyConnection, follower: str, progress: P
     cursor.execute(f"DELETE FROM {STATE}; INSERT INTO {STATE} VALUES ({name}, {state})")
 
 
-def _insert(columns: Sequence[str], files: list[Path], arrived: int) -> Sql:
+def _joined(files: list[Path]) -> Path:
+    """Moves all the lines into the first file. DuckDB takes longer to start on a file than this takes to copy it."""
+    with files[0].open("ab") as first:
+        for file in files[1:]:
+            first.write(file.read_bytes())
+            file.unlink()
+    return files[0]
+
+
+def _insert(columns: Sequence[str], file: Path, longest_line: int, arrived: int) -> Sql:
     types = ", ".join(f"'{name}': '{_TYPES[COLUMNS[name].kind]}[]'" for name in columns)
     return (
         f"INSERT INTO store.decisions SELECT unnest(COLUMNS(*)), {arrived}, TRUE "
-        f"FROM read_json({_DIALECT.array(map(str, files))}, columns = {{{types}}}, "
+        f"FROM read_json({_DIALECT.quote(str(file))}, columns = {{{types}}}, "
         f"format = 'newline_delimited', hive_partitioning = false, "
-        f"maximum_object_size = {max(path.stat().st_size for path in files) + 1})"
+        f"maximum_object_size = {longest_line + 1})"
     )
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.lines import MAX_LINE, TOO_LONG
 
-# DuckDB takes a millisecond for each file that it loads, and each chunk makes one.
 CHUNK = 4 * 2**20
 
 # Once glibc has freed a block this large, it reuses smaller ones. Otherwise each chunk gets fresh pages to fault in.
