@@ -4,14 +4,14 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
 from preview.models import SavedPreview
 from preview.result import Result, Stopped
-from preview.saving import save
+from preview.saving import find_saved, save
 from preview.starter import starter
 from preview.totals import Preview
 from tokentriage_admin.demo.examples import EXAMPLES, example_source
@@ -58,7 +58,7 @@ def _example_form(name: str) -> Form:
 
 def _blank_form(request: Request) -> Form:
     if "from" in request.GET:
-        return saved_form(get_object_or_404(SavedPreview, pk=printable(request.GET["from"])))
+        return saved_form(find_saved(request.GET["from"]))
     if request.GET.get("example") in EXAMPLES:
         return _example_form(request.GET["example"])
     return {"text": starter(runtime.ledger())} if "start" in request.GET else {}

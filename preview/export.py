@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Iterator
 
 from preview.replay import Group
@@ -40,13 +41,16 @@ def _usd(pico: int | None) -> str:
 
 
 def csv_parts(reopened: Reopened) -> Iterator[str]:
+    """By the time of the first part, the query has fixed its rows."""
     relation = reopened.preview.replay(reopened.where).relation
     texts = [_inert(relation.dialect, column) for column in ("req_id", *_TEXT.values())]
     select = relation.select(["ts, row_group, changed, spend, delta, estimated, demo", *texts], "ORDER BY ts, req_id")
     groups, words = [group.name.lower() for group in Group], ("false", "true")
+    batches = reopened.preview.ledger.engine.stream(select)
+    first = next(batches, [])
     # The byte-order mark makes Excel read accents as UTF-8.
     yield "\ufeff" + ",".join(HEADER) + "\r\n"
-    for records in reopened.preview.ledger.engine.stream(select):
+    for records in itertools.chain([first], batches):
         part = io.StringIO()
         csv.writer(part).writerows(
             (

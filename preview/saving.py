@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import msgspec
+from django.http import Http404
 
 from preview.models import SavedPreview
 from preview.totals import Preview
@@ -11,6 +12,7 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.sql import Sql
 from tokentriage_admin.ledger.times import Window
 from tokentriage_admin.policy.draft import load_draft
+from tokentriage_admin.terminal import printable
 from tokentriage_admin.web import runtime
 from tokentriage_admin.web.access import Visitor
 
@@ -36,6 +38,13 @@ def save(preview: Preview, window: Window, title: str, author: Visitor) -> Saved
         result_json=msgspec.json.encode(result).decode(),
         breakdowns_json=msgspec.json.encode(breakdowns).decode(),
     )
+
+
+def find_saved(pk: str) -> SavedPreview:
+    saved = SavedPreview.objects.defer("breakdowns_json").filter(pk=printable(pk)).first()
+    if saved is None:
+        raise Http404("there is no such preview; it may have been deleted")
+    return saved
 
 
 @dataclass(frozen=True)

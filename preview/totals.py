@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from preview.breakdowns import Breakdowns
+from preview.cells import EXAMPLES, KEYS, Cell
 from preview.replay import Flag, Group, Replay
 from preview.result import Assumed, Lack, Origin, Result, Rows, Stopped, Tally
-from tokentriage_admin.ledger.engine import Record
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql, case
@@ -18,8 +18,6 @@ from tokentriage_admin.policy.assumptions import Assumption, Gap, read_assumptio
 from tokentriage_admin.policy.draft import Draft
 from tokentriage_admin.policy.syntax import Scalar
 from tokentriage_admin.pricing.catalog import Catalog
-
-EXAMPLES = 3
 
 _LACKING_FOR = case([(f"row_group = {Group.UNAVAILABLE}", "target")], 0)
 
@@ -54,56 +52,48 @@ class Preview:
         return result
 
     def _total(self, replay: Replay, result: Result, broken_down: bool) -> None:
-        keys = ["leaf", "row_group", "changed", "flags", replay.relation.define("lacking_for", _LACKING_FOR)]
-        dialect = replay.relation.dialect
-        sums = ["count(*)", "count(spend)", f"sum({dialect.wide('spend')})", "sum(delta)", "sum(drift)"]
-        extent = [
-            "min(ts)",
-            "max(ts)",
-            "max(arrived)",
-            "sum(checksum)",
-            dialect.least(EXAMPLES, "ts, req_id", "changed = 1"),
-        ]
-        cells = self._cells(replay, keys, sums + extent, result if broken_down else None)
+        cells = self._cells(replay, result if broken_down else None)
         by_rule: dict[str, Tally] = defaultdict(Tally)
         flagged: Counter[str] = Counter()
         lacks: Counter[tuple[int, int]] = Counter()
         self.matched.clear()
-        for number, group, changed, flags, lacking_for, rows, with_spend, spend, delta, drift, *_ in cells:
-            leaf = replay.plan.leaf(number)
-            by_rule[leaf.rule].add(Group(group), changed, rows, spend or 0, delta or 0, Flag.ESTIMATED in Flag(flags))
-            self.matched[leaf.rules] += rows
-            flagged.update({flag.key: rows for flag in Flag(flags)})
-            result.drift_pico += drift or 0
-            if group == Group.UNAVAILABLE:
-                lacks[number, lacking_for] += rows
-            if group == Group.REFUSED and changed:
-                result.refused_pico += spend or 0
-                result.refused_unpriced += rows - with_spend
+        for cell in cells:
+            leaf, group, flags = replay.plan.leaf(cell.leaf), Group(cell.row_group), Flag(cell.flags)
+            by_rule[leaf.rule].add(group, cell.changed, *cell.amounts, Flag.ESTIMATED in flags)
+            self.matched[leaf.rules] += cell.rows
+            flagged.update({flag.key: cell.rows for flag in flags})
+            result.drift_pico += cell.drift or 0
+            if group is Group.UNAVAILABLE:
+                lacks[cell.leaf, cell.lacking_for] += cell.rows
+            if group is Group.REFUSED and cell.changed:
+                result.refused_pico += cell.spend or 0
+                result.refused_unpriced += cell.rows - cell.with_spend
         for tally in by_rule.values():
             result.total.absorb(tally)
         result.by_rule = dict(sorted(by_rule.items(), key=lambda item: (-item[1].rows, item[0])))
         result.flagged, result.lacks = dict(flagged), _lacks(replay, lacks)
         if cells:
-            firsts, lasts, arrivals, checksums, oldest = list(zip(*cells, strict=True))[-len(extent) :]
             rows = result.rows
-            rows.first, rows.last, rows.arrived, rows.checksum = min(firsts), max(lasts), max(arrivals), sum(checksums)
-            result.examples = [
-                req_id for _, req_id in heapq.nsmallest(EXAMPLES, (p for ps in oldest for p in ps or ()))
-            ]
+            rows.first, rows.last = min(cell.first for cell in cells), max(cell.last for cell in cells)
+            rows.arrived, rows.checksum = max(cell.arrived for cell in cells), sum(cell.checksum for cell in cells)
+            oldest = heapq.nsmallest(EXAMPLES, (example for cell in cells for example in cell.oldest or ()))
+            result.examples = [req_id for _, req_id in oldest]
 
-    def _cells(self, replay: Replay, keys: list[Sql], figures: list[Sql], to_break_down: Result | None) -> list[Record]:
+    def _cells(self, replay: Replay, to_break_down: Result | None) -> list[Cell]:
         relation, query = replay.relation, self.ledger.engine.query
+        relation.define("lacking_for", _LACKING_FOR)
+        outputs = Cell.outputs(relation.dialect)
         if to_break_down is None:
-            return query(relation.select(keys + figures, f"GROUP BY {', '.join(keys)}"))
-        breakdowns, width = Breakdowns(relation), len(keys + figures)
-        sets = ", ".join(f"({', '.join(columns)})" for columns in (keys, *breakdowns.sets))
-        cells = query(relation.select(keys + figures + breakdowns.columns, f"GROUP BY GROUPING SETS ({sets})"))
-        for cell in cells:
-            _, group, _, _, _, rows, _, spend, delta, *_ = cell
-            breakdowns.add(cell[width:], Group(group), rows, spend or 0, delta or 0)
+            return [Cell(*record) for record in query(relation.select(outputs, f"GROUP BY {', '.join(KEYS)}"))]
+        breakdowns, cells = Breakdowns(relation), []
+        sets = ", ".join(f"({', '.join(columns)})" for columns in (KEYS, *breakdowns.sets))
+        for record in query(relation.select(outputs + breakdowns.columns, f"GROUP BY GROUPING SETS ({sets})")):
+            cell = Cell(*record[: len(outputs)])
+            breakdowns.add(record[len(outputs) :], Group(cell.row_group), *cell.amounts)
+            if cell.leaf is not None:
+                cells.append(cell)
         to_break_down.breakdowns = breakdowns.lines()
-        return [cell[:width] for cell in cells if cell[0] is not None]
+        return cells
 
     def _rows_filled(self, assumption: Assumption, rows: Rows) -> int:
         """The rows that would stop at one of its gaps without it."""

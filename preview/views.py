@@ -1,5 +1,6 @@
 """Saved previews: the list, a result, the rows behind it, and its exports."""
 
+import contextlib
 import difflib
 import itertools
 from collections.abc import Generator, Iterator
@@ -8,7 +9,7 @@ from typing import Any
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
-from django.http import Http404, HttpResponse, QueryDict, StreamingHttpResponse
+from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -22,13 +23,12 @@ from preview.export import csv_parts
 from preview.models import SavedPreview
 from preview.redecide import redecide
 from preview.replay import Flag
-from preview.saving import Reopened, reopen
+from preview.saving import Reopened, find_saved, reopen
 from preview.slices import LAST_PAGE, slice_of
 from preview.text import as_markdown
 from preview.wire import replay_response
-from tokentriage_admin.errors import UserError
+from tokentriage_admin.errors import Unavailable, UserError
 from tokentriage_admin.ledger.row import PICO_PER_USD
-from tokentriage_admin.terminal import printable
 from tokentriage_admin.web import runtime
 from tokentriage_admin.web.access import Request, allow, wants_fragment
 from tokentriage_admin.web.explanation import ExplanationView, mark_first_difference
@@ -36,13 +36,6 @@ from tokentriage_admin.web.models import Role
 from tokentriage_admin.web.queries import changed
 
 _SORTS = {"size": "Largest change", "delta": "Savings first", "-delta": "Increases first", "-time": "Newest"}
-
-
-def _saved(pk: str) -> SavedPreview:
-    saved = SavedPreview.objects.defer("breakdowns_json").filter(pk=printable(pk)).first()
-    if saved is None:
-        raise Http404("there is no such preview; it may have been deleted")
-    return saved
 
 
 def _may_delete(request: Request, saved: SavedPreview) -> bool:
@@ -59,7 +52,7 @@ def saved_list(request: Request) -> HttpResponse:
 @allow(Role.VIEWER)
 @require_safe
 def result(request: Request, pk: str) -> HttpResponse:
-    saved, base = _saved(pk), reverse("saved-rows", args=[pk])
+    saved, base = find_saved(pk), reverse("saved-rows", args=[pk])
     found, by = saved.result, request.GET.get("by", "")
 
     def link(**filters: object) -> str:
@@ -105,14 +98,14 @@ def _rows_page(request: Request, saved: SavedPreview, reopened: Reopened, opened
 @allow(Role.VIEWER)
 @require_safe
 def rows(request: Request, pk: str) -> HttpResponse:
-    saved = _saved(pk)
+    saved = find_saved(pk)
     return _rows_page(request, saved, reopen(saved), {})
 
 
 @allow(Role.VIEWER)
 @require_safe
 def side_by_side(request: Request, pk: str, req_id: str) -> HttpResponse:
-    saved, req_id, base = _saved(pk), request.GET.get("id", req_id), reverse("saved-rows", args=[pk])
+    saved, req_id, base = find_saved(pk), request.GET.get("id", req_id), reverse("saved-rows", args=[pk])
     reopened = reopen(saved)
     entry = runtime.ledger().find(req_id)
     again = entry and redecide(reopened.preview, entry)
@@ -142,7 +135,7 @@ def side_by_side(request: Request, pk: str, req_id: str) -> HttpResponse:
 @allow(Role.VIEWER)
 @require_safe
 def export(request: Request, pk: str, form: str) -> HttpResponseBase:
-    saved = _saved(pk)
+    saved = find_saved(pk)
     response: HttpResponseBase
     if form == "json":
         response = HttpResponse(replay_response(saved.result).model_dump_json(indent=2), "application/json")
@@ -151,7 +144,7 @@ def export(request: Request, pk: str, form: str) -> HttpResponseBase:
     elif (reopened := reopen(saved)).stale and "today" not in request.GET:
         return render(request, "preview/stale_export.html", {"saved": saved, "reopened": reopened}, status=409)
     else:
-        response = StreamingHttpResponse(_Export(reopened), "text/csv; charset=utf-8")
+        response = StreamingHttpResponse(_Export(saved, reopened), "text/csv; charset=utf-8")
     response["Content-Disposition"] = str(content_disposition_header(True, f"preview-{saved.pk}.{form}"))
     return response
 
@@ -159,13 +152,19 @@ def export(request: Request, pk: str, form: str) -> HttpResponseBase:
 class _Export:
     """Holds a slot from before the response starts, so that a refusal can still be an error, until it is closed."""
 
-    def __init__(self, reopened: Reopened) -> None:
+    def __init__(self, saved: SavedPreview, reopened: Reopened) -> None:
         def parts() -> Generator[str, None, None]:
             with runtime.exports.take():
                 yield from csv_parts(reopened)
 
         self._parts = parts()
-        self._header, self.close = next(self._parts), self._parts.close
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._parts.close)
+            with reopened.preview.ledger.whole():
+                self._header, self.close = next(self._parts), self._parts.close
+            if not reopened.stale and reopen(saved).stale:
+                raise Unavailable("the log's files changed as the export began; try again")
+            on_failure.pop_all()
 
     def __iter__(self) -> Iterator[str]:
         return itertools.chain([self._header], self._parts)
@@ -177,7 +176,7 @@ def compare(request: Request) -> HttpResponse:
     picked = set(filter(None, [*request.GET.getlist("id"), request.GET.get("with")]))
     if len(picked) != 2:
         raise UserError("tick exactly two previews to compare")
-    older, newer = sorted(map(_saved, picked), key=lambda saved: saved.created)
+    older, newer = sorted(map(find_saved, picked), key=lambda saved: saved.created)
     first, second = older.result, newer.result
     diff = itertools.islice(
         difflib.unified_diff(older.draft.splitlines(), newer.draft.splitlines(), lineterm=""), 2, None
@@ -197,7 +196,7 @@ def compare(request: Request) -> HttpResponse:
 @allow(Role.OPERATOR)
 @require_POST
 def delete(request: Request, pk: str) -> HttpResponse:
-    saved = _saved(pk)
+    saved = find_saved(pk)
     if not _may_delete(request, saved):
         raise PermissionDenied("Only its author or an admin can delete a preview.")
     saved.delete()

@@ -138,6 +138,23 @@ def test_a_total_is_refused_if_the_index_was_rebuilt_under_it(serve):
         ledger.follower.sync()
 
 
+def test_an_export_is_refused_if_rows_go_between_its_check_and_its_query(serve, monkeypatch):
+    client = serve(rows({}, {}))
+    url, ledger = run_preview(client), runtime.ledger()
+    stream = ledger.engine.stream
+
+    def after_a_change(sql):
+        with ledger.follower.logs[0].open("ab") as log:
+            log.write(lines([row(9, req_id="r1")]))
+        ledger.follower.sync()
+        return stream(sql)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger.engine, "stream", after_a_change)
+        assert client.get(f"{url}export.csv").status_code == 503
+    assert client.get(f"{url}export.csv").status_code == 409
+
+
 def test_surprises_appear_only_when_they_apply(serve):
     client = serve(
         rows(
