@@ -66,6 +66,6 @@ def unpack(data: bytes) -> Iterator[tuple[str, int, int, str]]:
     """Each record's id, time, position and JSON."""
     try:
         contents = _decode(_codecs.decompress(data))
-    except zstandard.ZstdError as error:
-        raise Spoiled("a block of rows fails its checksum") from error
+    except (zstandard.ZstdError, msgspec.DecodeError) as error:
+        raise Spoiled("a block of rows is damaged") from error
     return zip(contents.ids, contents.times, contents.positions, contents.raws, strict=True)

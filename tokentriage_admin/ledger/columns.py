@@ -11,7 +11,7 @@ from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.recorded import SEP, rolls
 from tokentriage_admin.ledger.row import Decision
 
-# Raise this when a column or its meaning changes: an embedded index of another format is rebuilt.
+# Raise this when a column, its meaning or the form of a block changes: an embedded index of another format is rebuilt.
 FORMAT = 3
 
 REROUTABLE_ENDPOINTS = frozenset({None, "", "chat", "responses", "completions"})
