@@ -127,6 +127,14 @@ def test_clickhouse_being_down_is_a_503(tmp_path):
     assert "SECRET" not in "".join(answer.text for answer in answers)
 
 
+def test_stopping_during_the_first_index_reports_no_failure(tmp_path, log):
+    write_log(log, (row(n, pad="x" * 2000) for n in range(100_000)))
+    with running(tmp_path, "--log", log, until="/healthz") as server:
+        server.process.terminate()
+        assert server.process.wait() == 0
+    assert "Indexing has stopped" not in server.output.read_text()
+
+
 def test_kills_while_indexing_and_saving_lose_and_double_nothing(tmp_path, log):
     chance, saved, written = random.Random(5), [], 1
 

@@ -42,6 +42,10 @@ def _open_ledger(worker: object) -> None:
     gc.set_threshold(20_000)
 
 
+def _stop_following(arbiter: object, worker: object) -> None:
+    import_app("tokentriage_admin.web.runtime:stop")()
+
+
 def run(config: Config, workers: int) -> None:
     Catalog(config.prices)
     config.make_data_dir()
@@ -53,7 +57,8 @@ def run(config: Config, workers: int) -> None:
     reading = "synthetic demo traffic" if config.demo else ", ".join(map(str, config.logs)) or "ClickHouse"
     click.echo(f"TokenTriage Admin: {config.url}/\n  reading {reading}\n  data in {config.data_dir}")
     options = {"bind": config.bind, "workers": workers, "worker_class": "gthread", "threads": THREADS}
-    options |= {"preload_app": True, "post_worker_init": _open_ledger, "loglevel": "warning", "graceful_timeout": 3}
+    options |= {"preload_app": True, "loglevel": "warning", "graceful_timeout": 3}
+    options |= {"post_worker_init": _open_ledger, "worker_exit": _stop_following}
     # A long request id or filter makes a long URL.
     _Server(options | {"limit_request_line": 8190, "control_socket_disable": True}).run()
 

@@ -48,7 +48,7 @@ class Follower:
             self.sync()
         except Exception as error:
             problem = f"Indexing has stopped and will be tried again: {error}"
-            if not self._failing:
+            if not self._failing and not self.stopping.is_set():
                 logger.warning("%s", problem, exc_info=not isinstance(error, OSError | UserError))
             self.progress, self._failing = replace(self.progress, whole=False, problems=[problem]), True
         else:

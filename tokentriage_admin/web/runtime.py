@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from django.conf import settings
 
 from tokentriage_admin.errors import Busy, UserError
-from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.opening import open_ledger
 from tokentriage_admin.pricing.catalog import Catalog
@@ -26,21 +25,23 @@ def ledger() -> Ledger:
             _ledger = open_ledger(settings.CONFIG)
             atexit.register(_ledger.engine.close)
             if _ledger.follower:
-                _follow(_ledger.follower)
+                thread = threading.Thread(target=_ledger.follower.run, name="follower", daemon=True)
+                thread.start()
+                # These run in reverse, and before the engine is closed.
+                atexit.register(thread.join, timeout=2)
+                atexit.register(stop)
         return _ledger
-
-
-def _follow(follower: Follower) -> None:
-    thread = threading.Thread(target=follower.run, name="follower", daemon=True)
-    thread.start()
-    # These run in reverse, and before the engine is closed.
-    atexit.register(thread.join, timeout=2)
-    atexit.register(follower.stopping.set)
 
 
 def start() -> None:
     with contextlib.suppress(UserError):  # Each request tries again, and reports it.
         ledger()
+
+
+def stop() -> None:
+    """Best called before Python shuts down, which the follower would report as a failure of its workers."""
+    if _ledger and _ledger.follower:
+        _ledger.follower.stopping.set()
 
 
 @functools.cache
