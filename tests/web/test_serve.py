@@ -128,8 +128,10 @@ def test_clickhouse_being_down_is_a_503(tmp_path):
 
 
 def test_stopping_during_the_first_index_reports_no_failure(tmp_path, log):
-    write_log(log, (row(n, pad="x" * 2000) for n in range(100_000)))
+    write_log(log, (row(n, pad="x" * 2000) for n in range(150_000)))
     with running(tmp_path, "--log", log, until="/healthz") as server:
+        server.http.close()  # The server would wait for an open connection.
+        eventually(lambda: list(tmp_path.glob("data/index.scratch/*.jsonl")))
         server.process.terminate()
         assert server.process.wait() == 0
     assert "Indexing has stopped" not in server.output.read_text()
