@@ -7,6 +7,7 @@ import shutil
 import socket
 import statistics
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -132,8 +133,7 @@ class Dashboard:
 @contextlib.contextmanager
 def dashboard(*logs: Path, clickhouse: bool = False) -> Iterator[Dashboard]:
     """From an empty data folder. `first_index` runs from the process's start until it is ready."""
-    folder = FOLDER / "data"
-    shutil.rmtree(folder, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix="data-", dir=FOLDER))
     variables = {"TOKENTRIAGE_ADMIN_TOKEN": TOKEN, "TOKENTRIAGE_LOG": os.pathsep.join(map(str, logs))}
     variables |= {"TOKENTRIAGE_CLICKHOUSE_URL": f"chdb://{folder}/clickhouse"} if clickhouse else {}
     done = threading.Event()

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks import engines
 from benchmarks.data import FOLDER, Simple, log_of, req_id
-from benchmarks.harness import Dashboard, in_turns, listening, median, output, table, timed, wait_for
+from benchmarks.harness import Dashboard, dashboard, in_turns, listening, median, output, table, timed, wait_for
 from benchmarks.loop import decide
 
 _SAMPLE = 50_000
@@ -55,8 +55,7 @@ def _previews(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
         _agree(body, figures)
         ours.append(mine)
         theirs.append(peer)
-    replay = statistics.median(ours)
-    yield "preview over HTTP, API", "hand-written DuckDB query", replay, statistics.median(theirs)
+    yield "preview over HTTP, API", "hand-written DuckDB query", statistics.median(ours), statistics.median(theirs)
     yield (
         "preview over HTTP, page with breakdowns",
         "the same query",
@@ -71,12 +70,17 @@ def _previews(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
         line["rule"]: line["rows"] for line in json.loads(_preview(sample, policy, "--all", "--json"))["by_rule"]
     }
     assert by_rule == Counter(decision.split()[0] for decision in expected.elements())
-    for name, (seconds, decisions) in {
-        "OPA": engines.opa(array, policy),
-        "ZEN": engines.zen_expression(parsed, policy),
-    }.items():
-        assert decisions == expected, name
-        yield "preview over HTTP, per row", f"{name}, evaluation only", replay / rows, seconds / _SAMPLE
+    for name, evaluate, runs in (
+        ("OPA", partial(engines.opa, array, policy), 3),
+        ("ZEN", partial(engines.zen_expression, parsed, policy), 15),
+    ):
+        ours, theirs = [], []
+        for _ in range(runs):
+            ours.append(timed(lambda: server.replay(Simple.new().yaml()))[0] / rows)
+            seconds, decisions = evaluate()
+            assert decisions == expected, name
+            theirs.append(seconds / _SAMPLE)
+        yield "preview over HTTP, per row", f"{name}, evaluation only", *map(statistics.median, (ours, theirs))
 
 
 def _commands(log: Path, rows: int) -> Iterator[Line]:
@@ -99,13 +103,24 @@ def _commands(log: Path, rows: int) -> Iterator[Line]:
         yield f"`policy explain`, {name} id", "`grep ID \\| jq`", *both
 
 
+def _first_index(log: Path) -> float:
+    with dashboard(log) as server:
+        return server.first_index
+
+
 def _browsing(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
     database = FOLDER / "peer.db"
     database.unlink(missing_ok=True)
+    before = _first_index(log)
     insert = timed(
         lambda: output("sqlite-utils", "insert", database, "rows", log, "--nl", "--pk", "req_id", "--silent")
     )[0]
-    yield "first index", "`sqlite-utils insert`", server.first_index, insert
+    yield (
+        "first index",
+        "`sqlite-utils insert`",
+        statistics.median([before, _first_index(log), _first_index(log)]),
+        insert,
+    )
     # Datasette gets real columns to filter on, rather than JSON to parse.
     with contextlib.closing(sqlite3.connect(database)) as connection:
         connection.executescript("""
