@@ -2,6 +2,7 @@
 
 import random
 import statistics
+import sys
 import threading
 import time
 from collections import Counter
@@ -58,7 +59,8 @@ def under_load(server: Dashboard, rows: int, live_log: Path, seconds: int) -> st
         while time.monotonic() < end:
             try:
                 job()
-            except httpx.HTTPError:
+            except httpx.HTTPError as error:
+                print(f"{job.__name__}: {error!r}", file=sys.stderr)
                 counts["errors"] += 1
 
     threads = [threading.Thread(target=repeat, args=[job]) for job in [preview, append, *[read] * READERS]]

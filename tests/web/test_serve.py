@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -125,6 +126,17 @@ def test_clickhouse_being_down_is_a_503(tmp_path):
     assert [answer.status_code for answer in answers] == [503, 503, 503]
     assert "ClickHouse" in answers[2].json()["detail"]
     assert "SECRET" not in "".join(answer.text for answer in answers)
+
+
+def test_an_idle_connection_stays_open_for_its_next_request(tmp_path, log):
+    with (
+        running(tmp_path, "--log", log) as server,
+        contextlib.closing(HTTPConnection(server.url.removeprefix("http://"))) as connection,
+    ):
+        for pause in (0, 4):
+            time.sleep(pause)
+            connection.request("GET", "/healthz")
+            assert connection.getresponse().read() == b"ok\n"
 
 
 def test_stopping_during_the_first_index_reports_no_failure(tmp_path, log):

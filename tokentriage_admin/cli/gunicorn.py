@@ -17,6 +17,8 @@ from tokentriage_admin.ledger.opening import hold, in_use
 from tokentriage_admin.pricing.catalog import Catalog
 
 THREADS = 16
+# Longer than most clients and proxies keep an idle connection: one that is closed under a request is an error to them.
+_KEEP_ALIVE_SECONDS = 130
 _DEMO_LIFETIME = 24 * 3600
 
 
@@ -58,7 +60,7 @@ def run(config: Config, workers: int) -> None:
     click.echo(f"TokenTriage Admin: {config.url}/\n  reading {reading}\n  data in {config.data_dir}")
     options = {"bind": config.bind, "workers": workers, "worker_class": "gthread", "threads": THREADS}
     options |= {"preload_app": True, "loglevel": "warning", "graceful_timeout": 3}
-    options |= {"post_worker_init": _open_ledger, "worker_exit": _stop_following}
+    options |= {"post_worker_init": _open_ledger, "worker_exit": _stop_following, "keepalive": _KEEP_ALIVE_SECONDS}
     # A long request id or filter makes a long URL.
     _Server(options | {"limit_request_line": 8190, "control_socket_disable": True}).run()
 
