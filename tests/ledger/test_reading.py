@@ -198,6 +198,7 @@ def test_workers_read_what_one_process_does(log, monkeypatch):
 
 def test_a_search_finds_the_standing_row_wherever_the_file_is_cut_into_stretches(log, monkeypatch):
     text = lines([row(2, req_id="a", n=1), row(1, req_id="b"), row(2, req_id="a", n=2), row(1, req_id="a"), row(3)])
+    text = text.replace(b"\n", b"\n" + b"\0" * 400, 2)  # What a writer leaves after a truncation.
     log.write_bytes(text.rstrip())
     expected, sources = scanned(log)[0], [Source(str(log), stamp=Stamp.of(log))]
     ends = [match.end() for match in re.finditer(b"\n", text)]

@@ -101,6 +101,15 @@ def test_a_range_prices_the_whole_call(tmp_path, prompt, rate):
     assert found.listed.pico == (prompt + 7) * rate * MICRO
 
 
+def test_a_bill_copes_with_hundreds_of_ranges(tmp_path):
+    tiers = [
+        {"range": [100 * n, 100 * n + 100], "input_cost_per_token": (n + 1) * 1e-6, "output_cost_per_token": 1e-6}
+        for n in range(300)
+    ]
+    (tmp_path / "prices.json").write_text(json.dumps({"m": {"tiered_pricing": tiers}}))
+    assert billed(call(950, 7, model="m"), Catalog(tmp_path / "prices.json")).listed.pico == 9507 * MICRO
+
+
 def _tiered(base, long):
     return TieredPrices(base=Decimal(base), tiers=[Tier(start=200_000, price=Decimal(long))])
 

@@ -36,6 +36,8 @@ class OneRow(Derived):
     """Formulas over a row's scalar columns."""
 
     dialect = SqliteDialect()
+    # Without an OFFSET, SQLite would merge the subqueries and copy each formula to every mention of it.
+    _layer_end = " LIMIT -1 OFFSET 0"
 
     def function(self, outputs: Iterable[Sql]) -> Callable[[Decided], Record]:
         columns, bound = ", ".join(outputs), []

@@ -47,11 +47,13 @@ def _stretches(sources: list[Source]) -> Iterator[tuple[Source, int, float]]:
 
 def _lines_with(needle: bytes, source: Source, start: int, stop: float) -> Iterator[bytes]:
     """From the first line that starts after `start`, or from 0, to at least the last that starts by `stop`."""
+    within_line = False
     with source.open() as file:
         for chunk in read_chunks(file, start, overlong=start > 0, size=_CHUNK):
-            if chunk.start > stop:
+            if chunk.start > stop and not within_line:
                 break
             data, end = chunk.data, 0
+            within_line = not chunk.fault and not data.endswith(b"\n")  # A run of NULs comes apart from its line.
             while not chunk.fault and (hit := stringzilla.find(data, needle, end)) >= 0:
                 end = data.find(b"\n", hit) + 1 or len(data)
                 yield data[data.rfind(b"\n", 0, hit) + 1 : end].removesuffix(b"\n")

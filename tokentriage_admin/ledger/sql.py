@@ -165,6 +165,8 @@ class Derived:
     exponential time. Only the columns that a query needs are computed and carried.
     """
 
+    _layer_end: Sql = ""
+
     def __init__(self) -> None:
         self._definitions: dict[str, Sql] = {}
         self._uses: dict[str, set[str]] = {}
@@ -185,7 +187,7 @@ class Derived:
             needed = (needed - new).union(*(self._uses[name] for name in new))
         source = f"({stored(sorted(needed | {'ts'}))})"
         for layer in reversed(layers):
-            source = f"(SELECT {', '.join(layer)} FROM {source})"
+            source = f"(SELECT {', '.join(layer)} FROM {source}{self._layer_end})"
         return source
 
     def _names_in(self, sql: Sql) -> set[str]:
