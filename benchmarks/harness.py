@@ -137,9 +137,10 @@ def dashboard(*logs: Path, clickhouse: bool = False) -> Iterator[Dashboard]:
     variables = {"TOKENTRIAGE_ADMIN_TOKEN": TOKEN, "TOKENTRIAGE_LOG": os.pathsep.join(map(str, logs))}
     variables |= {"TOKENTRIAGE_CLICKHOUSE_URL": f"chdb://{folder}/clickhouse"} if clickhouse else {}
     done = threading.Event()
-    with listening(
-        lambda port: ["tokentriage", "serve", "--bind", f"127.0.0.1:{port}", "--data-dir", folder], **variables
-    ) as (process, http):
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder)
+        command = ["tokentriage", "serve", "--data-dir", folder, "--bind"]
+        process, http = stack.enter_context(listening(lambda port: [*command, f"127.0.0.1:{port}"], **variables))
         server = Dashboard(http, folder)
 
         def watch_memory() -> None:
@@ -153,4 +154,3 @@ def dashboard(*logs: Path, clickhouse: bool = False) -> Iterator[Dashboard]:
             yield server
         finally:
             done.set()
-    shutil.rmtree(folder)

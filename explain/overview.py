@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from explain.search import Search
-from tokentriage_admin.ledger.times import QUARTER_HOUR, SECOND, format_instant
+from tokentriage_admin.ledger.times import MINUTE, QUARTER_HOUR, SECOND, format_instant
 from tokentriage_admin.pricing.money import Money
 from tokentriage_admin.web import charts
 from tokentriage_admin.web.templatetags.display import tier_colour
@@ -32,7 +32,7 @@ def overview(search: Search, link: Callable[..., str]) -> Overview:
     step = charts.step_for(first, last)
     edges, dialect = charts.edges(first, last, step), search.relation.dialect
     # The largest unit that no bar's edge cuts through.
-    units = (3600 * SECOND, QUARTER_HOUR, 60 * SECOND, SECOND)
+    units = (3600 * SECOND, QUARTER_HOUR, MINUTE, SECOND)
     unit = next((unit for unit in units if all(edge % unit == 0 for edge in edges)), SECOND)
     sums = ["count(*)", "count(spend)", f"sum({dialect.wide('spend')})", "sum(CASE WHEN demo THEN 1 ELSE 0 END)"]
     cells = search.query(

@@ -18,6 +18,7 @@ from tokentriage_admin.ledger.clickhouse_dialect import ClickHouseDialect
 from tokentriage_admin.ledger.clickhouse_schema import COMPANIONS, DECISIONS, FOLLOWERS, Schema, Table
 from tokentriage_admin.ledger.columns import COLUMNS
 from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record
+from tokentriage_admin.ledger.pool import Pool
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Sql
 
@@ -81,10 +82,9 @@ class ClickHouseEngine(Engine):
         self._schema = Schema(cluster, retention_days)
         # Made by mend(), since only a follower needs it.
         self.scratch = Path(tempfile.gettempdir(), f"tokentriage-{secrets.token_hex(16)}")
-        # A client runs one query at a time, so each thread borrows one.
-        self._idle: list[Client] = []
+        self._clients = Pool(self._connect)
         self._creating = threading.Lock()
-        self._has_schema = self._closed = self._tables_lost = False
+        self._has_schema = self._tables_lost = False
 
     def query(self, sql: Sql) -> list[Record]:
         with self._client() as client:
@@ -137,9 +137,7 @@ class ClickHouseEngine(Engine):
         return lost
 
     def close(self) -> None:
-        self._closed = True
-        while self._idle:
-            self._idle.pop().close()
+        self._clients.close()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     @contextlib.contextmanager
@@ -147,17 +145,13 @@ class ClickHouseEngine(Engine):
         from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
 
         try:
-            with contextlib.ExitStack() as stack:
-                client = self._borrow()
-                stack.callback(lambda: client.close() if self._closed else self._idle.append(client))
+            with self._clients.borrowed() as client:
                 self._create_schema(client)
                 yield client
         except (ClickHouseError, StreamFailureError) as error:
             raise self._failure(error) from None  # The original may quote the URL.
 
-    def _borrow(self) -> "Client":
-        with contextlib.suppress(IndexError):
-            return self._idle.pop()
+    def _connect(self) -> "Client":
         options: dict[str, Any] = {"connect_timeout": 5, "autogenerate_session_id": False}
         try:
             client = self._driver.get_client(dsn=self._url, **{} if self._url.startswith("chdb:") else options)

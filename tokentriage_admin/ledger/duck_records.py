@@ -12,6 +12,7 @@ from pathlib import Path
 from tokentriage_admin.ledger.blocks import unpack
 from tokentriage_admin.ledger.engine import Load
 from tokentriage_admin.ledger.group import id_hash
+from tokentriage_admin.ledger.pool import Pool
 from tokentriage_admin.ledger.sources import Progress
 
 RUN = 2**17
@@ -38,34 +39,21 @@ _PLACES = """
 
 class Records:
     def __init__(self, file: Path) -> None:
-        self._file = file
-        self._idle: list[sqlite3.Connection] = []
-        self._closed = False
-        with self._connection() as connection:
-            connection.executescript(_SCHEMA)
+        self._pool = Pool(lambda: _connect(file))
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            with self._connection() as connection:
+                connection.executescript(_SCHEMA)
+            on_failure.pop_all()
 
     def close(self) -> None:
-        self._closed = True
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        self._pool.close()
 
     @contextlib.contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """A connection that no other thread has. A transaction on it ends with the block."""
-        with contextlib.ExitStack() as on_failure:
-            try:
-                connection = self._idle.pop()
-                on_failure.callback(connection.close)
-            except IndexError:
-                connection = sqlite3.connect(self._file, isolation_level=None, check_same_thread=False)
-                on_failure.callback(connection.close)
-                connection.executescript(_SETTINGS)
-            with connection:
-                yield connection
-            if not self._closed:
-                on_failure.pop_all()
-                self._idle.append(connection)
+        """A transaction on it ends with the block."""
+        with self._pool.borrowed() as connection, connection:
+            yield connection
 
     def covers(self, progress: Progress) -> bool:
         """Whether it has all that `progress` describes. It may be a commit ahead, which the next commit puts right."""
@@ -106,6 +94,15 @@ class Records:
                 if len(found) >= most:
                     break
         return found[:most]
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(connection.close)
+        connection.executescript(_SETTINGS)
+        on_failure.pop_all()
+    return connection
 
 
 def _sources(connection: sqlite3.Connection, since: int = 0) -> set[int]:

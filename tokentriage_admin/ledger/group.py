@@ -96,4 +96,4 @@ class Group:
 
     @cached_property
     def stages(self) -> list[recorded.Stages]:
-        return [recorded.stages(row) if row.decision.cascade else recorded.NO_STAGES for row in self.rows]
+        return list(map(recorded.stages, self.rows))

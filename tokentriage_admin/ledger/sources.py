@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import random
+import secrets
 import time
 from collections.abc import Iterator
 from io import BufferedIOBase
@@ -55,7 +55,7 @@ class Skip(Struct, frozen=True):
 
 class Source(Struct):
     path: str
-    id: int = field(default_factory=lambda: random.SystemRandom().getrandbits(62))
+    id: int = field(default_factory=lambda: secrets.randbits(62))
     stamp: Stamp = Stamp()
     finished: bool = False
     # The bytes up to `offset` are whole lines, with checksums of all of them, their start and their end.

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from django.conf import settings
 
 from tokentriage_admin.errors import Busy, UserError
+from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.opening import open_ledger
 from tokentriage_admin.pricing.catalog import Catalog
@@ -25,12 +26,16 @@ def ledger() -> Ledger:
             _ledger = open_ledger(settings.CONFIG)
             atexit.register(_ledger.engine.close)
             if _ledger.follower:
-                thread = threading.Thread(target=_ledger.follower.run, name="follower", daemon=True)
-                thread.start()
-                # These run in reverse, and before the engine is closed.
-                atexit.register(thread.join, timeout=2)
-                atexit.register(stop)
+                _follow(_ledger.follower)
         return _ledger
+
+
+def _follow(follower: Follower) -> None:
+    thread = threading.Thread(target=follower.run, name="follower", daemon=True)
+    thread.start()
+    # These run in reverse, and before the engine is closed.
+    atexit.register(thread.join, timeout=2)
+    atexit.register(follower.stopping.set)
 
 
 def start() -> None:
