@@ -5,7 +5,7 @@ from enum import IntEnum, IntFlag
 from operator import attrgetter
 
 from tokentriage_admin.ledger.ledger import Ledger
-from tokentriage_admin.ledger.sql import Scalar, Sql, all_of, case
+from tokentriage_admin.ledger.sql import Scalar, Sql, all_of, any_of, case
 from tokentriage_admin.policy import cascades
 from tokentriage_admin.policy.assumptions import Assumption
 from tokentriage_admin.policy.draft import Draft
@@ -14,8 +14,6 @@ from tokentriage_admin.policy.plan import Ending
 from tokentriage_admin.pricing.catalog import Catalog, Listing
 
 REFUSED = "(refused)"
-
-_AS_LOGGED = f"ending = {Ending.AS_LOGGED}"
 
 
 class Group(IntEnum):
@@ -56,7 +54,10 @@ class Replay(Evaluator):
     ) -> None:
         super().__init__(ledger, where, draft, catalog, assumptions)
         define = self.relation.define
-        refuses = f"(ending = {Ending.REFUSE} OR ({_AS_LOGGED} AND calls = 0))"
+        # A test that no row of this draft can pass is FALSE, and the branches behind it are left out of the query.
+        self._as_logged, self._stopped = self._ending(Ending.AS_LOGGED), self._ending(Ending.STOP)
+        self._passing = "target = 0" if self.passes else "FALSE"
+        refuses = any_of([self._ending(Ending.REFUSE), all_of([self._as_logged, "calls = 0"])])
         self._compare(refuses)
         cost = self._draft_cost()
         no_tokens = "calls = 0 OR usage_damaged OR (spend > 0 AND prompt_tokens = 0)"
@@ -64,7 +65,7 @@ class Replay(Evaluator):
         groups = [
             ("pinned", Group.PINNED),
             ("unsupported", Group.UNSUPPORTED),
-            (f"ending = {Ending.STOP}", Group.UNAVAILABLE),
+            (self._stopped, Group.UNAVAILABLE),
             (refuses, Group.REFUSED),
             (unpriced, Group.UNPRICED),
         ]
@@ -78,19 +79,23 @@ class Replay(Evaluator):
         self._flags(cost)
         self._labels(refuses)
 
+    def _ending(self, ending: Ending) -> Sql:
+        test = self.ends(ending)
+        return test if test == "FALSE" else self.relation.define(f"ends_{ending.name.lower()}", test)
+
     def _same_call(self, target: Sql, upstream: Sql, model: Sql) -> Sql:
         """Whether a draft call goes to this logged model and upstream. A blank upstream matches any."""
         names, provider_of = self.context.names_target, self.plan.draft.provider_of
         # A LiteLLM row names the provider as its upstream, and its model without the provider.
         as_litellm = all_of(
             [
-                "litellm",
                 f"({upstream} = '' OR {names(upstream, target, lambda t: provider_of(t.upstream))})",
                 names(model, target, lambda t: t.model.removeprefix(provider_of(t.upstream) + "/")),
             ]
         )
         named = f"{names(model, target, lambda t: t.model)} AND {self._matches(upstream, target, 'upstream')}"
-        return case([(f"{target} = 0", f"{model} = COALESCE(request_model, '')"), (named, "TRUE")], as_litellm)
+        asked = f"{target} = 0" if self.passes else "FALSE", f"{model} = COALESCE(request_model, '')"
+        return case([asked, (named, "TRUE"), ("litellm", as_litellm)], "FALSE")
 
     def _matches(self, logged: Sql, target: Sql, part: str) -> Sql:
         name = attrgetter(part)
@@ -101,8 +106,8 @@ class Replay(Evaluator):
         """A decision is its list of calls. `same_models` ignores their tiers' names; `same_calls` does not."""
         define, dialect, attempts = self.relation.define, self.relation.dialect, self.attempts
         count = define("draft_calls", case([(refuses, 0)], f"greatest({attempts.tried}, 1)" if attempts else 1))
-        models = [(_AS_LOGGED, "TRUE"), (f"calls <> {count}", "FALSE"), ("calls = 0", "TRUE")]
-        tiers = [("same_models = 0", "FALSE"), (f"calls = 0 OR {_AS_LOGGED}", "TRUE")]
+        models = [(self._as_logged, "TRUE"), (f"calls <> {count}", "FALSE"), ("calls = 0", "TRUE")]
+        tiers = [("same_models = 0", "FALSE"), (any_of(["calls = 0", self._as_logged]), "TRUE")]
         if attempts:
             target = cascades.stage_target(self.context, f"{attempts.stages}[_call]")
 
@@ -121,11 +126,11 @@ class Replay(Evaluator):
         """What the draft's calls cost with the row's own usage. Only read where the models differ."""
         define, asked = self.relation.define, self.models.prices
         own = define("target_band", self.prices.band("target"))
-        passing = "target = 0 AND same_models = 0"
-        define("asked_card", case([(passing, self.models.card("asked_key"))], 0) if self.passes else "0")
-        costs = [("same_models = 1", "NULL")]
-        if self.passes:
-            costs.append(("target = 0", asked.cost(define("asked_band", asked.band("asked_card")))))
+        define("asked_card", case([(all_of([self._passing, "same_models = 0"]), self.models.card("asked_key"))], 0))
+        costs = [
+            ("same_models = 1", "NULL"),
+            (self._passing, asked.cost(define("asked_band", asked.band("asked_card")))),
+        ]
         if self.attempts:
             costs.append((f"{self.attempts.tried} > 0", self._cascade_cost(self.attempts)))
         return define("draft_cost", case(costs, self.prices.cost(own)))
@@ -145,7 +150,7 @@ class Replay(Evaluator):
     def _flags(self, cost: Sql) -> None:
         def of_new_model(value: Callable[[Listing], Scalar]) -> Sql:
             asked = self.relation.dialect.lookup("asked_card", [value(listing) for listing in self.models.listings])
-            return case([("target = 0", asked)], self.context.by_target("target", lambda t: value(t.listing)))
+            return case([(self._passing, asked)], self.context.by_target("target", lambda t: value(t.listing)))
 
         context_window = of_new_model(lambda listing: listing.context_window or 2**62)
         lacks_tools = of_new_model(lambda listing: listing.calls_tools is False)
@@ -163,13 +168,16 @@ class Replay(Evaluator):
 
     def _labels(self, refuses: Sql) -> None:
         define, by_target = self.relation.define, self.context.by_target
-        refused, stopped = (refuses, f"'{REFUSED}'"), (f"ending = {Ending.STOP}", "''")
+        refused, stopped = (refuses, f"'{REFUSED}'"), (self._stopped, "''")
         for part in ("tier", "model"):
             define(f"old_{part}", case([("calls = 0", f"'{REFUSED}'")], part))
-        define("new_tier", case([refused, stopped, (_AS_LOGGED, "tier")], by_target("target", lambda t: t.tier)))
-        define("new_upstream", case([stopped, (_AS_LOGGED, "upstream")], by_target("target", lambda t: t.upstream)))
-        kept = ("target = 0", "COALESCE(request_model, '')")
+        define("new_tier", case([refused, stopped, (self._as_logged, "tier")], by_target("target", lambda t: t.tier)))
         define(
-            "new_model", case([refused, stopped, (_AS_LOGGED, "model"), kept], by_target("target", lambda t: t.model))
+            "new_upstream", case([stopped, (self._as_logged, "upstream")], by_target("target", lambda t: t.upstream))
+        )
+        kept = (self._passing, "COALESCE(request_model, '')")
+        define(
+            "new_model",
+            case([refused, stopped, (self._as_logged, "model"), kept], by_target("target", lambda t: t.model)),
         )
         define("new_rule", self.by_leaf("leaf", lambda leaf: leaf.rule, ""))

@@ -25,12 +25,22 @@ def ledger(module_ledger_of):
 def test_quoted_text_comes_back_as_it_was(ledger, texts):
     dialect = ledger.engine.dialect
     values = (
-        f"{dialect.quote(text)} AS t{n}, {dialect.sha256_52_bits(dialect.quote(text))} AS h{n}"
+        f"{dialect.quote(text)} AS t{n}, {dialect.bits(dialect.digest(dialect.quote(text)))} AS h{n}"
         for n, text in enumerate(texts)
     )
     [record] = ledger.engine.query(f"SELECT {', '.join(values)}")
     assert list(record[::2]) == texts
     assert list(record[1::2]) == [int(hashlib.sha256(text.encode()).hexdigest()[:13], 16) for text in texts]
+
+
+@settings(max_examples=20)
+@given(TEXT)
+def test_a_digest_is_below_exactly_the_numbers_above_its_bits(ledger, text):
+    dialect = ledger.engine.dialect
+    bits = int(hashlib.sha256(text.encode()).hexdigest()[:13], 16)
+    bounds = [0, bits >> 8, bits, bits + 1, 2**52 - 1]
+    tests = (f"{dialect.bits_below(dialect.digest(dialect.quote(text)), b)} AS b{n}" for n, b in enumerate(bounds))
+    assert ledger.engine.query(f"SELECT {', '.join(tests)}") == [(False, False, False, True, True)]
 
 
 @settings(max_examples=20)

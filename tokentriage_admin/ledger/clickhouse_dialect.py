@@ -52,7 +52,7 @@ class ClickHouseDialect(Dialect):
     def like(self, value: Sql, pattern: str) -> Sql:
         return f"{value} LIKE {self.quote(pattern)}"
 
-    def sha256_52_bits(self, text: Sql) -> Sql:
+    def digest(self, text: Sql) -> Sql:
         return f"bitShiftRight(byteSwap(reinterpretAsUInt64(SHA256({text}))), 12)"
 
     def has_key(self, mapping: Sql, key: Sql) -> Sql:

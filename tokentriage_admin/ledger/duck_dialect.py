@@ -39,8 +39,14 @@ class DuckDialect(Dialect):
         # Without ESCAPE, DuckDB can turn a pattern into a faster prefix or substring search.
         return f"{value} LIKE {self.quote(pattern)}" + (" ESCAPE '\\'" if "\\" in pattern else "")
 
-    def sha256_52_bits(self, text: Sql) -> Sql:
-        return f"CAST('0x' || left(sha256({text}), 13) AS BIGINT)"
+    def digest(self, text: Sql) -> Sql:
+        return f"sha256({text})"
+
+    def bits(self, digest: Sql) -> Sql:
+        return f"CAST('0x' || left({digest}, 13) AS BIGINT)"
+
+    def bits_below(self, digest: Sql, bound: int) -> Sql:
+        return f"{digest} < '{bound:013x}'"  # Reading the digits as a number takes a quarter as long as the hash.
 
     def has_key(self, mapping: Sql, key: Sql) -> Sql:
         return f"COALESCE(map_contains({mapping}, {key}), FALSE)"

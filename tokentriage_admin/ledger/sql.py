@@ -86,6 +86,14 @@ class Dialect(ScalarDialect):
         """A list's first item, or 0 if it is empty."""
         return f"COALESCE({integers}[1], 0)"
 
+    def bits(self, digest: Sql) -> Sql:
+        """A digest's first 52 bits, as an integer."""
+        return digest
+
+    def bits_below(self, digest: Sql, bound: int) -> Sql:
+        """Whether they are less than a number of 52 bits."""
+        return f"{self.bits(digest)} < {bound}"
+
     def transform_by_case(self, items: Sql, name: str, ways: Sequence[tuple[Sql, Sql]]) -> Sql:
         """Maps a list to integers by the body whose test the row passes. A row that passes none has an empty list."""
         return self.transform(items, name, case(ways, 0))
@@ -103,7 +111,8 @@ class Dialect(ScalarDialect):
         """LIKE, with the backslash as its escape."""
 
     @abstractmethod
-    def sha256_52_bits(self, text: Sql) -> Sql: ...
+    def digest(self, text: Sql) -> Sql:
+        """A text's SHA-256, in a form that only `bits` and `bits_below` read."""
 
     @abstractmethod
     def has_key(self, mapping: Sql, key: Sql) -> Sql: ...
@@ -134,7 +143,7 @@ class Dialect(ScalarDialect):
 
 
 def case(branches: Iterable[tuple[Sql, Sql | int]], otherwise: Sql | int = "NULL") -> Sql:
-    whens = " ".join(f"WHEN {test} THEN {result}" for test, result in branches)
+    whens = " ".join(f"WHEN {test} THEN {result}" for test, result in branches if test != "FALSE")
     return f"CASE {whens} ELSE {otherwise} END" if whens else str(otherwise)
 
 
@@ -143,11 +152,13 @@ def coalesce(values: Sequence[Sql]) -> Sql:
 
 
 def any_of(tests: Iterable[Sql]) -> Sql:
-    return _balanced("OR", list(tests) or ["FALSE"])
+    possible = [test for test in tests if test != "FALSE"]
+    return _balanced("OR", possible) if possible else "FALSE"
 
 
 def all_of(tests: Iterable[Sql]) -> Sql:
-    return _balanced("AND", list(tests) or ["TRUE"])
+    listed = list(tests)
+    return "FALSE" if "FALSE" in listed else _balanced("AND", listed or ["TRUE"])
 
 
 def _balanced(operator: str, tests: list[Sql]) -> Sql:

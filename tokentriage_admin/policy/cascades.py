@@ -6,6 +6,7 @@ from tokentriage_admin.ledger.recorded import ACCEPTED, REJECTED, SEP, UNKNOWN
 from tokentriage_admin.ledger.sql import Sql, case
 from tokentriage_admin.policy.assumptions import Gap
 from tokentriage_admin.policy.context import Context
+from tokentriage_admin.policy.draws import digest_of, fraction
 from tokentriage_admin.policy.plan import Leaf
 
 # The stage's number, inside a formula.
@@ -44,7 +45,8 @@ def define_attempts(context: Context, at: Sql) -> Attempts:
     rates = [float(context.assumed.get(Gap.of_stage(stage.id), -1)) for stage in plan.stages]
     if max(rates) >= 0:
         rate = dialect.lookup(EACH, rates)
-        draw = context.draw(dialect.lookup(EACH, [context.prefix(f"cascade.{s.id}") for s in plan.stages]), "req_id")
+        prefix = dialect.lookup(EACH, [context.prefix(f"cascade.{stage.id}") for stage in plan.stages])
+        draw = fraction(dialect, digest_of(dialect, prefix, "req_id"))
         ways.append((f"{rate} >= 0 AND {recorded} = {UNKNOWN}", case([(f"{draw} < {rate}", ACCEPTED)], REJECTED)))
     verdicts = define(
         "planned_verdicts", dialect.transform_by_case(planned, EACH, [(f"length({planned}) > 0", case(ways, recorded))])

@@ -65,8 +65,3 @@ class Context:
 
     def prefix(self, identity: str) -> str:
         return f"{self.plan.policy.seed}|{identity}|"
-
-    def draw(self, prefix: Sql, key: Sql) -> Sql:
-        """A number from 0 up to 1 that follows from a node's prefix and a key."""
-        text = f"{prefix} || {key}"
-        return f"({self.dialect.cast(self.dialect.sha256_52_bits(text), 'double')} / {2**52})"
