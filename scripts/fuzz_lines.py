@@ -14,6 +14,7 @@ with atheris.instrument_imports(include=["tokentriage_admin"]):
     from tokentriage_admin.ledger.batches import Batch
     from tokentriage_admin.ledger.columns import COLUMNS, columns_of
     from tokentriage_admin.ledger.lines import Decided, read_line, stored_row
+    from tokentriage_admin.ledger.skipping import bare_decoder, decoder_for
 
 CASES = Path(__file__).parent.parent / "tests/cases"
 SEEDS = [
@@ -40,9 +41,10 @@ def with_odd_members(data: bytes) -> bytes:
 
 
 def check_line(line: bytes) -> None:
-    for entry in read_line(line):
+    for entry, slim in zip(read_line(line), read_line(line, decoder_for(frozenset(COLUMNS))), strict=True):
         if isinstance(entry, Decided):
             columns = columns_of(entry)
+            assert columns_of(slim) | {"raw": entry.raw} == columns
             for name, value in columns.items():
                 assert msgspec.json.decode(msgspec.json.encode(value), type=COLUMNS[name].type) == value
             assert columns_of(stored_row(entry.raw)) == columns
@@ -59,7 +61,7 @@ def check(data: bytes) -> None:
     files.CHUNK = 64 + sum(data[:4])
     chunks = list(files.read_chunks(io.BytesIO(log)))
     assert b"".join(chunk.data for chunk in chunks) == log
-    assert [entry.row.req_id for _, _, entry in Batch().entries(chunks[-1])] == ["neighbour"]
+    assert [group.ids for group in Batch().groups(chunks[-1], bare_decoder(), [])] == [["neighbour"]]
 
 
 with tempfile.TemporaryDirectory() as corpus:

@@ -10,9 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from tests.ledger.reading import index, scanned, stored
 from tests.rows import lines, row, write_log
 from tokentriage_admin.ledger import follower
-from tokentriage_admin.ledger.batches import Batch
 from tokentriage_admin.ledger.files import CHUNK, discover, open_log, read_chunks
-from tokentriage_admin.ledger.lines import MAX_LINE, Companion
+from tokentriage_admin.ledger.lines import MAX_LINE, Companion, read_line
 
 
 @pytest.fixture
@@ -218,8 +217,9 @@ class Logs(RuleBasedStateMachine):
     def companions(self):
         for path in self.files():
             with open_log(path) as file:
-                for chunk in read_chunks(file):
-                    yield from (entry for _, _, entry in Batch().entries(chunk) if isinstance(entry, Companion))
+                whole = (line for chunk in read_chunks(file) if not chunk.fault for line in chunk.data.split(b"\n"))
+                entries = (entry for line in whole for entry in read_line(line))
+                yield from (entry for entry in entries if isinstance(entry, Companion))
 
     def teardown(self):
         try:

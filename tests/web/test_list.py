@@ -136,6 +136,21 @@ def test_skipped_lines_show_with_their_place_and_cause(serve, tmp_path):
     assert "torn.jsonl:2 It is torn" in text_of(client.get("/status/"))
 
 
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [("9" * 5000, 200), (f'"{"[" * 300}"', 200), ("[" * 190 + "]" * 190, 200), ("[" * 800 + "]" * 800, 422)],
+    ids=["long number", "brackets in a string", "deep", "too deep"],
+)
+def test_an_outlandish_value_is_counted_and_shown_or_refused(serve, tmp_path, value, status):
+    odd = rows({"novel": "@"}, {"decision": {"explain": {"trace": [{"read": {"x": "@"}}]}}}, {})
+    log = tmp_path / "odd.jsonl"
+    log.write_bytes(lines([*odd, {"kind": "feedback", "req_id": "r3", "x": "@"}]).replace(b'"@"', value.encode()))
+    client = serve(log)
+    assert listed(client.get("/requests/")) == ["r3", "r2", "r1"]
+    for base in ("/requests", "/tt/api/v1/requests"):
+        assert [client.get(f"{base}/r{n}").status_code for n in (1, 2, 3)] == [status, status, 200]
+
+
 def test_half_an_index_gives_no_total_and_no_false_404(serve):
     client = serve(MIXED)
     runtime.ledger().follower.progress.whole = False

@@ -4,7 +4,7 @@ import io
 import os
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,7 +15,8 @@ from tokentriage_admin.ledger.blocks import Block, pack_companions, pack_rows
 from tokentriage_admin.ledger.columns import COLUMNS
 from tokentriage_admin.ledger.files import Chunk
 from tokentriage_admin.ledger.group import GROUP, Group, id_hash
-from tokentriage_admin.ledger.lines import Companion, Decided, read_line
+from tokentriage_admin.ledger.lines import Companion, Decided, Decode, read_line
+from tokentriage_admin.ledger.skipping import absent_from, decoder_for
 
 T = TypeVar("T")
 
@@ -52,44 +53,62 @@ class Batch:
     companions_file: Path | None = None
     blocks: list[Block] = field(default_factory=list)
 
-    def entries(self, chunk: Chunk) -> Iterator[tuple[int, int, Decided | Companion]]:
-        """Each record with its line's offset and its place on that line. Counts lines, rows and what is skipped."""
+    def groups(
+        self, chunk: Chunk, decode: Decode, companions: list[tuple[int, Companion]], source: int = 0
+    ) -> Iterator[Group]:
+        """The chunk's rows, counting them, its lines and what is skipped. Its companions are added to the list.
+
+        A record's position is its line's offset plus the number of entries before it on that line.
+        """
         if chunk.fault:
             self.lines = chunk.data.count(b"\n")
             if self.lines or not chunk.final:
                 self._skip(0, chunk.fault)
             return
-        position = chunk.start
-        for ended in io.BytesIO(chunk.data):  # Several times as fast as split() on lines this long.
-            line = ended.removesuffix(b"\n")
-            for index, entry in enumerate(read_line(line) if line else ()):
-                if isinstance(entry, str):
-                    self._skip(self.lines, entry)
-                    continue
+        entries: list[Decided] = []
+        positions, offset, number = [], chunk.start, 0
+        # Several times as fast as split() on lines this long.
+        for number, ended in enumerate(io.BytesIO(chunk.data)):
+            line, position = ended.removesuffix(b"\n"), offset
+            for entry in read_line(line, decode) if line else ():
                 if isinstance(entry, Decided):
-                    self.rows += 1
-                    if entry.ts > self.newest:
-                        self.newest = entry.ts
-                yield position, index, entry
-            position += len(ended)
-            self.lines += len(line) < len(ended)
+                    entries.append(entry)
+                    positions.append(position)
+                    if len(entries) == GROUP:
+                        yield self._counted(Group(entries, positions, source))
+                        entries, positions = [], []
+                elif isinstance(entry, Companion):
+                    companions.append((position, entry))
+                else:
+                    self._skip(number, entry)
+                position += 1
+            offset += len(ended)
+        self.lines = number + chunk.data.endswith(b"\n")
+        if entries:
+            yield self._counted(Group(entries, positions, source))
+
+    def _counted(self, group: Group) -> Group:
+        self.rows, self.newest = self.rows + len(group.entries), max(self.newest, max(group.times))
+        return group
 
     def _skip(self, line: int, cause: str) -> None:
         self.skipped += 1
         if len(self.samples) < SAMPLES:
             self.samples.append((line, cause))
 
-    def add_rows(self, groups: Iterable[Group], folder: Path, layout: Layout) -> None:
-        lines, formulas = [], [(name, COLUMNS[name].values) for name in layout.columns]
+    def add_rows(self, groups: Iterable[Group], folder: Path, layout: Layout, absent: Container[str] = ()) -> None:
+        """The `absent` columns are known to be null."""
+        lines, formulas = [], [(name, _nulls if name in absent else COLUMNS[name].values) for name in layout.columns]
         for group in groups:
             if layout.by_column:
-                nulls = [None] * len(group.entries)
+                nulls = _nulls(group)
                 filled = {name: values for name, formula in formulas if (values := formula(group)) != nulls}
                 lines += [_encoder.encode(filled), b"\n"]
             else:
                 lines.append(_encoder.encode_lines(zip(*(formula(group) for _, formula in formulas), strict=True)))
             if layout.blocks:
                 self.blocks.append(pack_rows(group))
+            del group  # The next one then reuses its memory, which is still in the processor's cache.
         self.rows_file = _write(b"".join(lines), folder)
 
     def discard(self) -> None:
@@ -100,28 +119,19 @@ class Batch:
 def to_batch(chunk: Chunk, source: int, folder: Path, layout: Layout) -> Batch:
     batch = Batch()
     companions: list[tuple[int, Companion]] = []
-
-    def groups() -> Iterator[Group]:
-        group = Group([], [], source)
-        for offset, nth, entry in batch.entries(chunk):
-            if isinstance(entry, Companion):
-                companions.append((offset + nth, entry))
-                continue
-            group.entries.append(entry)
-            group.positions.append(offset + nth)
-            if len(group.entries) == GROUP:
-                yield group
-                group = Group([], [], source)
-        if group.entries:
-            yield group
-
-    batch.add_rows(groups(), folder, layout)
+    absent = absent_from(chunk.data, layout.columns)
+    decode = decoder_for(frozenset(layout.columns) - absent)
+    batch.add_rows(batch.groups(chunk, decode, companions, source), folder, layout, absent)
     if layout.blocks:
         batch.blocks += pack_companions(companions)
     elif "raw" in layout.columns:
         records = [(req_id, id_hash(req_id), source, position, raw) for position, (req_id, raw) in companions]
         batch.companions_file = _write(_encoder.encode_lines(records), folder)
     return batch
+
+
+def _nulls(group: Group) -> list[Any]:
+    return [None] * len(group.entries)
 
 
 def _write(lines: bytes, folder: Path) -> Path | None:

@@ -8,7 +8,7 @@ from isal.isal_zlib import crc32
 
 from tokentriage_admin.ledger.group import Group
 from tokentriage_admin.ledger.lines import Decided
-from tokentriage_admin.ledger.recorded import SEP, rolls
+from tokentriage_admin.ledger.recorded import SEP, budgets, facts, rolls, verdicts
 from tokentriage_admin.ledger.row import Decision
 
 # Raise this when a column, its meaning or the form of a block changes: an embedded index of another format is rebuilt.
@@ -68,6 +68,13 @@ def _header_tier(decision: Decision) -> str | None:
 def _hour_writes(group: Group) -> list[int]:
     details = [usage.cache_write_detail for usage in group.usages]
     return [(detail.ephemeral_1h_tokens or 0) if detail else 0 for detail in details]
+
+
+def _verdicts(group: Group) -> list[list[int] | None]:
+    return [
+        verdicts(decision.cascade.stages, steps) if decision.cascade and decision.cascade.stages else None
+        for decision, steps in zip(group.decisions, group.steps, strict=True)
+    ]
 
 
 # A column at a time is quicker in Python than a row at a time, and a command can leave out those that it does not read.
@@ -156,8 +163,8 @@ COLUMNS = {
     "error": Column(str | None, lambda g: [o.error or None for o in g.outcomes]),
     "client_disconnect": Column(bool | None, lambda g: [o.client_disconnect for o in g.outcomes]),
     # Runtime state, rebuilt from the explanation. A fact that is there but null was absent.
-    "budgets": Column(dict[str, float] | None, lambda g: [budgets or None for budgets, _ in g.states]),
-    "facts": Column(dict[str, float | None] | None, lambda g: [facts or None for _, facts in g.states]),
+    "budgets": Column(dict[str, float] | None, lambda g: list(map(budgets, g.steps))),
+    "facts": Column(dict[str, float | None] | None, lambda g: list(map(facts, g.steps))),
     "rolls": Column(
         dict[str, float] | None,
         lambda g: [rolls(d.explain.rolls) if d.explain and d.explain.rolls else None for d in g.decisions],
@@ -169,7 +176,7 @@ COLUMNS = {
     "stage_tiers": Column(list[str] | None, lambda g: [s.tiers for s in g.stages]),
     "stage_upstreams": Column(list[str] | None, lambda g: [s.upstreams for s in g.stages]),
     "stage_models": Column(list[str] | None, lambda g: [s.models for s in g.stages]),
-    "stage_verdicts": Column(list[int] | None, lambda g: [s.verdicts for s in g.stages]),
+    "stage_verdicts": Column(list[int] | None, _verdicts),
     "stage_costs": Column(list[int] | None, lambda g: [s.costs for s in g.stages]),
 }
 COMPANION_COLUMNS = {name: COLUMNS[name] for name in ("req_id", "id_hash", "source", "position", "raw")}

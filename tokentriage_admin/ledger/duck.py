@@ -109,7 +109,7 @@ class DuckEngine(Engine):
                 connection.execute("ATTACH ':memory:' AS store (COMPRESS false); SET checkpoint_threshold = '1TB'")
             if not self._files or not connection.execute("SELECT 1 FROM duckdb_tables() LIMIT 1").fetchall():
                 connection.execute(tables.schema())
-            stored = tables.stored_progress(connection.execute(tables.VIEW))
+            stored = tables.stored_progress(connection.execute(tables.names(tables.STORED)))
             records = Records(self._files[1] if self._files else self.scratch / "records.sqlite3")
             on_failure.callback(records.close)
             if not records.covers(next(iter(stored.values()), Progress())):
@@ -170,8 +170,9 @@ class DuckEngine(Engine):
         self._noted = []
         work()
         named, self._noted = _ESSENTIAL.union(re.findall(r"\w+", " ".join(self._noted))), None
-        self.layout = Layout(tuple(name for name in tables.STORED if name in named), by_column=True)
-        self.query(f"DROP TABLE store.decisions; {tables.decisions_table(self.layout.columns)}; {tables.VIEW}")
+        kept = tuple(name for name in tables.STORED if name in named)
+        self.layout = Layout(kept, by_column=True)
+        self.query(f"DROP TABLE store.decisions; {tables.decisions_table(kept)}; {tables.names(kept)}")
 
     def keep_newest(self, window: Window, most: int) -> int:
         """Removes the window's other rows, and says how many they were."""
@@ -208,7 +209,7 @@ class DuckEngine(Engine):
     def commit(self, follower: str, before: Progress, after: Progress, load: Load | None) -> None:
         with self._using() as (connection, records), connection.cursor() as cursor:
             cursor.begin()
-            tables.change_rows(cursor, self.layout.columns, before, after, load)
+            tables.change_rows(cursor, before, after, load)
             tables.store_progress(cursor, follower, after)
             records.commit(after, load)  # First, so that a row which is listed can always be opened.
             cursor.commit()

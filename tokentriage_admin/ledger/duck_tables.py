@@ -26,7 +26,6 @@ _TYPES: dict[Any, str] = {
 }
 STORED = tuple(name for name in COLUMNS if name != "raw")
 STATE = f"store.state_{FORMAT}"
-VIEW = "CREATE OR REPLACE VIEW ledger AS FROM store.decisions WHERE stands"
 
 _DIALECT = DuckDialect()
 
@@ -36,13 +35,19 @@ def decisions_table(columns: Sequence[str]) -> Sql:
     return f"CREATE TABLE store.decisions ({declared}, arrived BIGINT, stands BOOLEAN)"
 
 
+def names(columns: Sequence[str]) -> Sql:
+    """The view and the type that statements refer to, which are not stored."""
+    # DuckDB parses a reader's types again for each file, so they have one short name.
+    lists = ", ".join(f'"{name}" {_TYPES[COLUMNS[name].kind]}[]' for name in columns)
+    view = "CREATE OR REPLACE VIEW ledger AS FROM store.decisions WHERE stands"
+    return f"{view}; CREATE OR REPLACE TYPE batch_line AS STRUCT({lists})"
+
+
 def schema() -> Sql:
     return f"BEGIN; {decisions_table(STORED)}; CREATE TABLE {STATE} (follower VARCHAR, progress VARCHAR); COMMIT"
 
 
-def change_rows(
-    cursor: duckdb.DuckDBPyConnection, columns: Sequence[str], before: Progress, after: Progress, load: Load | None
-) -> None:
+def change_rows(cursor: duckdb.DuckDBPyConnection, before: Progress, after: Progress, load: Load | None) -> None:
     order = [source.id for source in after.sources]
     dropped = [source.id for source in before.sources if source.id not in order]
     removals = [f"source IN ({', '.join(map(str, dropped))})"] if dropped else []
@@ -51,8 +56,7 @@ def change_rows(
         removals.append(loaded)
     removed = sum(cursor.execute(f"DELETE FROM store.decisions WHERE {test}").fetchall()[0][0] for test in removals)
     if files := load.rows_files if load else []:
-        longest = max(file.stat().st_size for file in files)
-        cursor.execute(_insert(columns, _joined(files), longest, after.updated))
+        cursor.execute(_insert(files, after.updated))
     # While the index is not whole nothing is totalled, so ids are settled once, at the end.
     if after.whole and not before.whole:
         _settle(cursor, order, "TRUE")
@@ -73,23 +77,13 @@ def store_progress(cursor: duckdb.DuckDBPyConnection, follower: str, progress: P
     cursor.execute(f"DELETE FROM {STATE}; INSERT INTO {STATE} VALUES ({name}, {state})")
 
 
-def _joined(files: list[Path]) -> Path:
-    """Moves all the lines into the first file. DuckDB takes longer to start on a file than this takes to copy it."""
-    with files[0].open("ab") as first:
-        for file in files[1:]:
-            first.write(file.read_bytes())
-            file.unlink()
-    return files[0]
-
-
-def _insert(columns: Sequence[str], file: Path, longest_line: int, arrived: int) -> Sql:
-    types = ", ".join(f"'{name}': '{_TYPES[COLUMNS[name].kind]}[]'" for name in columns)
-    return (
-        f"INSERT INTO store.decisions SELECT unnest(COLUMNS(*)), {arrived}, TRUE "
-        f"FROM read_json({_DIALECT.quote(str(file))}, columns = {{{types}}}, "
-        f"format = 'newline_delimited', hive_partitioning = false, "
-        f"maximum_object_size = {longest_line + 1})"
+def _insert(files: list[Path], arrived: int) -> Sql:
+    longest_line = max(file.stat().st_size for file in files)
+    lines = (
+        f"read_json({_DIALECT.array(map(str, files))}, columns = {{line: 'batch_line'}}, records = false, "
+        f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {longest_line + 1})"
     )
+    return f"INSERT INTO store.decisions SELECT unnest(COLUMNS(*)), {arrived}, TRUE FROM (SELECT line.* FROM {lines})"
 
 
 def _settle(cursor: duckdb.DuckDBPyConnection, order: list[int], suspects: Sql) -> None:

@@ -1,5 +1,6 @@
 """A few dozen rows, with each of their parts gathered into a list for the columns that read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from isal.isal_zlib import crc32
 
 from tokentriage_admin.ledger import recorded
 from tokentriage_admin.ledger.lines import Decided
-from tokentriage_admin.ledger.row import Decision, Dims, Http, Latency, Outcome, Request, Row, Trace, Usage
+from tokentriage_admin.ledger.row import Decision, Dims, Http, Latency, Outcome, Request, Row, Step, Trace, Usage
 
 # Few enough to stay in the processor's cache, and to be unpacked for the sake of one.
 GROUP = 64
@@ -91,8 +92,8 @@ class Group:
         return [decision.by_header for decision in self.decisions]
 
     @cached_property
-    def states(self) -> list[recorded.State]:
-        return [recorded.state(each.explain) for each in self.decisions]
+    def steps(self) -> list[Sequence[Step]]:
+        return [(decision.explain and decision.explain.trace) or () for decision in self.decisions]
 
     @cached_property
     def stages(self) -> list[recorded.Stages]:

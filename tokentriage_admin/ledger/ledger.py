@@ -9,7 +9,8 @@ from tokentriage_admin.errors import Unavailable
 from tokentriage_admin.ledger.clickhouse_followers import combined
 from tokentriage_admin.ledger.engine import Engine
 from tokentriage_admin.ledger.follower import Follower
-from tokentriage_admin.ledger.lines import Decided, stored_row
+from tokentriage_admin.ledger.lenient import nests_beyond
+from tokentriage_admin.ledger.lines import MAX_DEPTH, Decided, stored_row
 from tokentriage_admin.ledger.sources import Progress
 from tokentriage_admin.ledger.sql import Relation, Sql
 
@@ -66,4 +67,4 @@ class Ledger:
         return None if raw is None else stored_row(raw)
 
     def companions(self, req_id: str, most: int = 200) -> list[str]:
-        return list(dict.fromkeys(self.engine.companions(req_id, most)))
+        return [raw for raw in dict.fromkeys(self.engine.companions(req_id, most)) if not nests_beyond(raw, MAX_DEPTH)]

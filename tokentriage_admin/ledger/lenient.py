@@ -1,5 +1,6 @@
 """Decoding in which a member of the wrong type costs that member and nothing else."""
 
+import itertools
 import json
 import re
 from functools import cache
@@ -12,14 +13,25 @@ from msgspec import Struct
 T = TypeVar("T", bound=Struct)
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_BRACKET_OR_STRING = re.compile(r'([][{}])|"(?:[^"\\]|\\.)*+"')
+
+# Python refuses to read a whole number of thousands of digits, which is past a double's range anyway.
+DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 640 else float(digits))
 
 
 def load_json(text: str) -> Any:
     """Takes what some writers emit and strict JSON forbids: NaN, 1e999 and halves of surrogate pairs."""
-    value = json.loads(text)
+    value = DECODER.decode(text)
     if _SURROGATE.search(text):
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     return value
+
+
+def nests_beyond(text: str, levels: int) -> bool:
+    if text.count("[") + text.count("{") <= levels:
+        return False
+    steps = (1 if bracket in "[{" else -1 for bracket in _BRACKET_OR_STRING.findall(text) if bracket)
+    return any(depth > levels for depth in itertools.accumulate(steps))
 
 
 def convert(document: dict[str, Any], model: type[T]) -> tuple[T, tuple[str, ...]]:

@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
+from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger import lenient, litellm
 from tokentriage_admin.ledger.row import Row
 from tokentriage_admin.ledger.times import LATEST, parse_instant
 
 MAX_LINE = 16 * 2**20
 TOO_LONG = "longer than 16 MiB"
+# The libraries that show a row run out of stack not far beyond this.
+MAX_DEPTH = 200
 
 _PADDING = "\ufeff\0 \t\r"
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -20,8 +23,9 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _SALVAGE_BUDGET = 6 * MAX_LINE
 _ATTEMPT_COST = 1000
 
+Decode = Callable[[str], Row]
+
 _decode_row = msgspec.json.Decoder(Row).decode
-_decode_prefix = json.JSONDecoder().raw_decode
 
 
 class Decided(msgspec.Struct, gc=False):
@@ -39,19 +43,16 @@ class Companion(NamedTuple):
 Entry = Decided | Companion | str
 
 
-def read_line(line: bytes) -> list[Entry]:
+def read_line(line: bytes, decode: Decode = _decode_row) -> list[Entry]:
+    """`decode` may leave out members that the caller does not read."""
     if len(line) > MAX_LINE and len(line.strip(b"\0\r")) > MAX_LINE:
         return [TOO_LONG]
     try:
         text = line.decode()
     except UnicodeDecodeError:
         return list(_salvage(line.decode(errors="surrogateescape")))
-    return read_text(text)
-
-
-def read_text(text: str) -> list[Entry]:
     try:
-        row = _decode_row(text)
+        row = decode(text)
         if not row.kind:
             return [_dated(row, text)]
     except (msgspec.DecodeError, RecursionError):
@@ -68,7 +69,9 @@ def read_text(text: str) -> list[Entry]:
 
 def stored_row(raw: str) -> Decided:
     """A row again from the JSON that was kept of it."""
-    [entry] = read_text(raw)
+    if lenient.nests_beyond(raw, MAX_DEPTH):
+        raise UserError(f"this request cannot be shown, because its JSON nests more than {MAX_DEPTH} levels deep")
+    [entry] = read_line(raw.encode())
     assert isinstance(entry, Decided)
     return entry
 
@@ -105,7 +108,7 @@ def _salvage(text: str) -> Iterator[Entry]:
     while budget > 0 and (start := _OBJECT_START.search(text, position)):
         position = start.end()
         try:
-            end = _decode_prefix(text, start.start())[1]
+            end = lenient.DECODER.raw_decode(text, start.start())[1]
             raw = text[start.start() : end].encode().decode()  # Fails on bytes that were not UTF-8.
             entry = _classify(lenient.load_json(raw), raw)
         except json.JSONDecodeError as error:

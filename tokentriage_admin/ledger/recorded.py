@@ -1,16 +1,15 @@
 """The runtime state that a row happens to record: budgets, facts about candidates, draws, and a cascade's attempts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from tokentriage_admin.ledger.row import Explanation, Roll, Row, pico
+from tokentriage_admin.ledger.row import Roll, Row, Stage, Step, pico
 
 # Joins the parts of a key. No name that a draft accepts holds a control character.
 SEP = "\x1f"
 ACCEPTED, REJECTED, UNKNOWN = 1, 0, -1
-
-State = tuple[dict[str, float], dict[str, float | None]]
 
 
 class Stages(Struct, gc=False):
@@ -19,7 +18,6 @@ class Stages(Struct, gc=False):
     tiers: list[str] | None = None
     upstreams: list[str] | None = None
     models: list[str] | None = None
-    verdicts: list[int] | None = None
     costs: list[int] | None = None
 
 
@@ -30,10 +28,6 @@ def stages(row: Row) -> Stages:
     decision = row.decision
     if not decision.cascade or not (tried := decision.cascade.stages):
         return NO_STAGES
-    nodes = [step.node or "" for step in decision.explain.trace or ()] if decision.explain else []
-    planned = [node[8:-1] for node in nodes if node.startswith("cascade[")] or [stage.id or "" for stage in tried]
-    # The last of several stages is accepted for being last, which says nothing of its answer.
-    unjudged = planned[-1] if len(planned) > 1 else None
     costs = (row.cost_pico if stage.accepted else pico(stage.cost) for stage in tried)
     return Stages(
         judge_cost=decision.cascade.judge_pico or 0,
@@ -42,35 +36,48 @@ def stages(row: Row) -> Stages:
         upstreams=[stage.upstream or (decision.upstream if stage.accepted else "") or "" for stage in tried],
         models=[stage.model or "" for stage in tried],
         costs=[-1 if cost is None else cost for cost in costs],
-        verdicts=[
-            UNKNOWN if stage.accepted is None or (stage.accepted and stage.id == unjudged) else int(stage.accepted)
-            for stage in tried
-        ],
     )
+
+
+def verdicts(tried: list[Stage], steps: Sequence[Step]) -> list[int]:
+    planned = [step.node[8:-1] for step in steps if step.node and step.node.startswith("cascade[")]
+    planned = planned or [stage.id or "" for stage in tried]
+    # The last of several stages is accepted for being last, which says nothing of its answer.
+    unjudged = planned[-1] if len(planned) > 1 else None
+    return [
+        UNKNOWN if stage.accepted is None or (stage.accepted and stage.id == unjudged) else int(stage.accepted)
+        for stage in tried
+    ]
 
 
 def rolls(made: list[Roll]) -> dict[str, float]:
     return {f"{roll.node}{SEP}{roll.scope}": roll.value for roll in made if roll.value is not None}
 
 
-def state(explanation: Explanation | None) -> State:
-    """Budgets by name, and facts by tier and name. The first reading of each stands."""
-    budgets: dict[str, float] = {}
-    facts: dict[str, float | None] = {}
-    for step in (explanation and explanation.trace) or ():
+def budgets(steps: Sequence[Step]) -> dict[str, float] | None:
+    """By name. The first reading of each stands."""
+    found: dict[str, float] = {}
+    for step in steps:
         if step.read:
             for name in step.read:
                 if "budget." in name and name.startswith("budget.") and _is_number(step.read[name]):
-                    budgets.setdefault(name, step.read[name])
+                    found.setdefault(name, step.read[name])
+    return found or None
+
+
+def facts(steps: Sequence[Step]) -> dict[str, float | None] | None:
+    """By tier and name. The first reading of each stands."""
+    found: dict[str, float | None] = {}
+    for step in steps:
         if step.filtered:
             for filtered in step.filtered:
                 for name, fact in _facts_in(filtered.why or ""):
-                    facts.setdefault(f"{filtered.tier}{SEP}{name}", fact)
+                    found.setdefault(f"{filtered.tier}{SEP}{name}", fact)
         if step.scores:
             for score in step.scores:
                 for name, fact in score.facts.items() if score.facts else ():
-                    facts.setdefault(f"{score.tier}{SEP}{name}", fact)
-    return budgets, facts
+                    found.setdefault(f"{score.tier}{SEP}{name}", fact)
+    return found or None
 
 
 def _is_number(value: Any) -> bool:
@@ -78,7 +85,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _facts_in(reason: str) -> list[tuple[str, float | None]]:
-    facts: list[tuple[str, float | None]] = []
+    found: list[tuple[str, float | None]] = []
     for part in reason.split(","):
         name, _, text = part.strip().partition("=")
         if not name.startswith(("candidate.latency.", "candidate.quality.")):
@@ -88,5 +95,5 @@ def _facts_in(reason: str) -> list[tuple[str, float | None]]:
         except ValueError:
             continue
         if value is None or _is_number(value):
-            facts.append((name, value))
-    return facts
+            found.append((name, value))
+    return found

@@ -13,6 +13,7 @@ from tokentriage_admin.ledger.batches import Batch, map_chunks
 from tokentriage_admin.ledger.files import Chunk, open_log, read_chunks, unpacked_size
 from tokentriage_admin.ledger.lines import MAX_LINE, Decided, read_line
 from tokentriage_admin.ledger.search import search
+from tokentriage_admin.ledger.skipping import bare_decoder
 from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
 from tokentriage_admin.ledger.times import Window
 
@@ -24,8 +25,9 @@ class Place(Struct, array_like=True, frozen=True, order=True, gc=False):
 
     ts: int
     file: int
+    position: int
+    # Where its line starts.
     offset: int
-    nth: int
 
 
 _decode_places = msgpack.Decoder(dict[str, Place]).decode
@@ -78,9 +80,9 @@ def _places(files: list[Path], on_progress: OnProgress) -> tuple[dict[str, Place
 def _places_in(chunk: Chunk, file: int) -> tuple[Batch, bytes]:
     batch = Batch()
     found = (
-        (entry.row.req_id, Place(entry.ts, file, offset, nth))
-        for offset, nth, entry in batch.entries(chunk)
-        if isinstance(entry, Decided)
+        (req_id, Place(ts, file, position, chunk.start + chunk.data.rfind(b"\n", 0, position - chunk.start) + 1))
+        for group in batch.groups(chunk, bare_decoder(), [])
+        for req_id, ts, position in zip(group.ids, group.times, group.positions, strict=True)
     )
     return batch, msgpack.encode(_keep_greatest({}, found))  # Several times as fast as pickling them.
 
@@ -93,14 +95,14 @@ def _keep_greatest(places: dict[str, Place], more: Iterable[tuple[str, Place]]) 
 
 
 def _rows_at(files: list[Path], ids: dict[Place, str]) -> Iterator[Decided]:
-    in_file_order = sorted(ids, key=lambda place: (place.file, place.offset, place.nth))
+    in_file_order = sorted(ids, key=lambda place: (place.file, place.position))
     for index, places in itertools.groupby(in_file_order, lambda place: place.file):
         with open_log(files[index]) as file:
             for offset, on_line in itertools.groupby(places, lambda place: place.offset):
                 file.seek(offset)
                 entries = dict(enumerate(read_line(file.readline(3 * MAX_LINE).removesuffix(b"\n"))))
                 for place in on_line:
-                    entry = entries.get(place.nth)
+                    entry = entries.get(place.position - offset)
                     if not isinstance(entry, Decided) or entry.row.req_id != ids[place]:
                         raise Moved(files[index])
                     yield entry
