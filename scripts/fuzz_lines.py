@@ -12,9 +12,9 @@ import msgspec
 with atheris.instrument_imports(include=["tokentriage_admin"]):
     from tokentriage_admin.ledger import files
     from tokentriage_admin.ledger.batches import Batch
-    from tokentriage_admin.ledger.columns import COLUMNS, columns_of
+    from tokentriage_admin.ledger.columns import COLUMNS, PLACING, columns_of
     from tokentriage_admin.ledger.lines import Decided, read_line, stored_row
-    from tokentriage_admin.ledger.skipping import bare_decoder, decoder_for
+    from tokentriage_admin.ledger.skipping import decoder_for
 
 CASES = Path(__file__).parent.parent / "tests/cases"
 SEEDS = [
@@ -61,7 +61,7 @@ def check(data: bytes) -> None:
     files.CHUNK = 64 + sum(data[:4])
     chunks = list(files.read_chunks(io.BytesIO(log)))
     assert b"".join(chunk.data for chunk in chunks) == log
-    assert [group.ids for group in Batch().groups(chunks[-1], bare_decoder(), [])] == [["neighbour"]]
+    assert [group.ids for group in Batch().groups(chunks[-1], decoder_for(PLACING), [])] == [["neighbour"]]
 
 
 with tempfile.TemporaryDirectory() as corpus:

@@ -2,18 +2,22 @@
 
 import contextlib
 import zlib
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
 from tokentriage_admin.ledger import memory
-from tokentriage_admin.ledger.columns import COLUMNS, columns_of
+from tokentriage_admin.ledger.batches import Batch
+from tokentriage_admin.ledger.columns import COLUMNS, PLACING, columns_of
 from tokentriage_admin.ledger.duck import DuckEngine
-from tokentriage_admin.ledger.files import discover
+from tokentriage_admin.ledger.files import discover, open_log, read_chunks
 from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.memory import memory_ledger
-from tokentriage_admin.ledger.scan import find_row, newest_rows
+from tokentriage_admin.ledger.scan import find_row
+from tokentriage_admin.ledger.skipping import decoder_for
+from tokentriage_admin.ledger.sources import Progress, Source
 from tokentriage_admin.ledger.times import Window
 
 COMPARED = [name for name in COLUMNS if name not in ("source", "position", "raw", "checksum")]
@@ -58,8 +62,14 @@ def by_command(logs, most, as_large=False):
 
 def scanned(*logs):
     """Each standing row's JSON by its id, and the progress, with no engine involved."""
-    entries, _, progress = newest_rows(discover(logs)[0], Window(), 10**9, quietly)
-    return {entry.row.req_id: entry.raw for entry in entries}, progress
+    progress, entries = Progress([Source(str(path)) for path in discover(logs)[0]]), []
+    for source in progress.sources:
+        with open_log(Path(source.path)) as file:
+            for chunk in read_chunks(file):
+                batch = Batch()
+                entries += [entry for group in batch.groups(chunk, decoder_for(PLACING), []) for entry in group.entries]
+                source.advance(chunk, batch)
+    return {entry.row.req_id: entry.raw for entry in sorted(entries, key=lambda entry: entry.ts)}, progress
 
 
 def stored(ledger):
@@ -77,7 +87,7 @@ def read(*logs):
         assert ledger.progress().whole
         result = reading(ledger)
         for req_id, raw in stored(ledger).items():
-            assert find_row(discover(logs)[0], req_id, quietly).raw == raw
+            assert find_row(logs, req_id, quietly).raw == raw
     assert by_command(logs, None) == result
     assert by_command(logs, 5000) == by_command(logs, 5000, as_large=True) == result
     return result

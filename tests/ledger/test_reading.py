@@ -1,6 +1,7 @@
 """Whole logs. Every test that calls `read` also checks that all the ways of reading agree."""
 
 import gzip
+import itertools
 import json
 import re
 import zipfile
@@ -10,10 +11,10 @@ import pytest
 from tests.ledger.reading import by_command, index, quietly, read, reading, scanned
 from tests.rows import START, lines, row, write_log
 from tokentriage_admin.errors import UserError
-from tokentriage_admin.ledger import batches, memory, search
+from tokentriage_admin.ledger import batches, files, memory, search
 from tokentriage_admin.ledger.lines import MAX_LINE
 from tokentriage_admin.ledger.memory import memory_ledger
-from tokentriage_admin.ledger.scan import find_row, newest_rows
+from tokentriage_admin.ledger.scan import find_row
 from tokentriage_admin.ledger.sources import Moved, Source, Stamp
 from tokentriage_admin.ledger.times import SECOND, Window
 
@@ -164,15 +165,37 @@ def test_a_companion_is_listed_and_never_counted(log):
 def test_a_cap_keeps_the_windows_newest_rows_by_time_and_id(log):
     tied = row(3, req_id="r3b")
     write_log(log, [row(5), tied, row(4), row(1), row(3), row(2), row(9, req_id="r2")])
-    entries, dropped, _ = newest_rows([log], Window(until=START + 5 * SECOND), 2, quietly)
-    assert ({entry.row.req_id for entry in entries}, dropped) == ({"r4", "r3b"}, 2)
+    window = Window(until=START + 5 * SECOND)
+    with memory.places_in([log], quietly) as places:
+        assert places.engine.keep_newest(window, 2) == 2
+        assert {entry.row.req_id for entry in places.rows_from_files(window.sql)} == {"r4", "r3b"}
 
 
-def test_a_rotation_during_a_command_is_an_error_and_not_a_smaller_total(log):
-    older = write_log(log.with_suffix(".jsonl.1"), [row(1)])
+@pytest.mark.parametrize("afterwards", [b"", lines([row(3), row(4)]), b"\0" * 9000], ids=["empty", "others", "NULs"])
+def test_a_rotation_during_a_command_is_an_error_and_not_a_smaller_total(log, afterwards):
+    write_log(log.with_suffix(".jsonl.1"), [row(1)])
     write_log(log, [row(2)])
-    with pytest.raises(Moved):
-        newest_rows([older, log], Window(), 9, lambda progress: log.write_bytes(b""))
+    with memory.places_in([log], quietly) as places:
+        log.write_bytes(afterwards)
+        with pytest.raises(Moved):
+            list(places.rows_from_files("TRUE"))
+
+
+@pytest.mark.parametrize("name", ["decisions.jsonl", "decisions.jsonl.gz"])
+@pytest.mark.parametrize("first_chunk", [200, 2**20])
+def test_rows_are_picked_again_wherever_the_file_is_cut_into_chunks(tmp_path, monkeypatch, name, first_chunk):
+    array = json.dumps([row(2, n=1), row(3), row(2, n=2), row(1, req_id="r3")]).encode()
+    text = lines([row(1)]) + array + b"\n\n" + b"\0" * 900 + lines([row(4)]) + b"torn" + lines([row(5)]).rstrip()
+    log = tmp_path / name
+    log.write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    expected = scanned(log)[0]
+    monkeypatch.setattr(files, "CHUNK", first_chunk)
+    monkeypatch.setattr(search, "_MOST_ENTRIES", 5)
+    with memory.places_in([log], quietly) as places:
+        for size, first in itertools.product([7, 300, 2**19], range(1, 6)):
+            monkeypatch.setattr(search, "_CHUNK", size)
+            picked = [(entry.row.req_id, entry.raw) for entry in places.rows_from_files(f"req_id >= 'r{first}'")]
+            assert sorted(picked) == sorted(expected.items())[first - 1 :]
 
 
 @pytest.mark.parametrize("large_from", [0, 2**40])

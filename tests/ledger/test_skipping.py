@@ -5,9 +5,9 @@ import pytest
 
 from tests.ledger.reading import read
 from tests.rows import CASES, lines, row
-from tokentriage_admin.ledger.columns import COLUMNS, columns_of
+from tokentriage_admin.ledger.columns import COLUMNS, PLACING, columns_of
 from tokentriage_admin.ledger.lines import Decided, read_line
-from tokentriage_admin.ledger.skipping import bare_decoder, decoder_for
+from tokentriage_admin.ledger.skipping import decoder_for
 
 STEP = {
     "node": "select[all]",
@@ -49,12 +49,12 @@ def test_a_column_is_the_same_without_the_members_that_it_does_not_read(read_who
             assert slim == whole
 
 
-def test_the_bare_decoder_finds_the_same_rows(read_whole):
+def test_placing_rows_finds_the_same_rows(read_whole):
     def identity(entry):
         return (entry.row.req_id, entry.ts) if isinstance(entry, Decided) else entry
 
     for line, [whole] in read_whole.items():
-        assert [identity(entry) for entry in read_line(line, bare_decoder())] == [identity(whole)]
+        assert [identity(entry) for entry in read_line(line, decoder_for(PLACING))] == [identity(whole)]
 
 
 def test_reading_a_skipped_member_is_an_error():

@@ -65,7 +65,7 @@ def explain(
         raise click.UsageError("--assume needs --config: a stored explanation is never re-evaluated")
     files = require_files(logs)
     with progress_bar("Reading") as show:
-        entry = find_row(files, req_id, lambda progress: show(progress.percent))
+        entry = find_row(logs, req_id, lambda progress: show(progress.percent))
     if len(files) > 1:
         warn(", ".join(file.name for file in files), "files read")
     if config is None:

@@ -179,6 +179,8 @@ COLUMNS = {
     "stage_verdicts": Column(list[int] | None, _verdicts),
     "stage_costs": Column(list[int] | None, lambda g: [s.costs for s in g.stages]),
 }
+# Enough to tell which row of an id stands, and to find it again in its file.
+PLACING = frozenset({"req_id", "id_hash", "ts", "source", "position"})
 COMPANION_COLUMNS = {name: COLUMNS[name] for name in ("req_id", "id_hash", "source", "position", "raw")}
 
 

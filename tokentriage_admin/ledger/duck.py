@@ -6,7 +6,7 @@ import re
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from tokentriage_admin.errors import Unavailable, UserError
 from tokentriage_admin.ledger import duck_tables as tables
 from tokentriage_admin.ledger.batches import Layout
 from tokentriage_admin.ledger.blocks import Spoiled
+from tokentriage_admin.ledger.columns import PLACING
 from tokentriage_admin.ledger.duck_dialect import DuckDialect
 from tokentriage_admin.ledger.duck_records import Records
 from tokentriage_admin.ledger.engine import TOO_LARGE, TOO_SLOW, Engine, Load, Record
@@ -28,7 +29,6 @@ logger = logging.getLogger(__name__)
 MEMORY_LIMIT = "800MB"
 # Whole groups go straight to the file. The rest of a commit is written to the log first, and then again.
 _ROW_GROUP = 16_384
-_ESSENTIAL = frozenset({"req_id", "id_hash", "ts", "source", "position"})
 
 _BROKEN = (
     duckdb.IOException,
@@ -166,18 +166,23 @@ class DuckEngine(Engine):
             timer.cancel()
 
     def narrow_to(self, work: Callable[[], object]) -> None:
-        """Rehearses `work` on the empty index, and drops the JSON and the columns that none of its queries named."""
+        """Rehearses `work` on the empty index, and keeps the columns that its queries named."""
         self._noted = []
         work()
-        named, self._noted = _ESSENTIAL.union(re.findall(r"\w+", " ".join(self._noted))), None
-        kept = tuple(name for name in tables.STORED if name in named)
+        named, self._noted = set(re.findall(r"\w+", " ".join(self._noted))), None
+        self.keep_columns(named)
+
+    def keep_columns(self, names: Container[str]) -> None:
+        """Drops from the empty index the JSON, and the other columns but for those that place a row."""
+        kept = tuple(name for name in tables.STORED if name in names or name in PLACING)
         self.layout = Layout(kept, by_column=True)
         self.query(f"DROP TABLE store.decisions; {tables.decisions_table(kept)}; {tables.names(kept)}")
 
     def keep_newest(self, window: Window, most: int) -> int:
         """Removes the window's other rows, and says how many they were."""
-        older = f"SELECT req_id FROM ledger WHERE {window.sql} ORDER BY ts DESC, req_id DESC OFFSET {most}"
-        [(removed,)] = self.query(f"DELETE FROM store.decisions WHERE stands AND req_id IN ({older})")
+        inside = f"FROM store.decisions WHERE stands AND {window.sql}"
+        newest = f"SELECT rowid {inside} ORDER BY ts DESC, req_id DESC LIMIT {most}"
+        [(removed,)] = self.query(f"DELETE {inside} AND rowid NOT IN ({newest})")
         return int(removed)
 
     def query(self, sql: Sql) -> list[Record]:

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.batches import PARALLEL_FROM, Batch, map_chunks, to_batch
 from tokentriage_admin.ledger.engine import Engine, Load
 from tokentriage_admin.ledger.files import discover, read_chunks, unpacked_size
-from tokentriage_admin.ledger.sources import Moved, Progress, Source, Stamp
+from tokentriage_admin.ledger.sources import Moved, OnProgress, Progress, Source, Stamp
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _COMMIT_BYTES = 128 * 2**20
 class Follower:
     def __init__(self, engine: Engine, logs: Sequence[Path], name: str = "") -> None:
         self.engine, self.logs, self.name = engine, logs, name
-        self.on_commit: Callable[[Progress], None] = lambda progress: None
+        self.on_commit: OnProgress = lambda progress: None
         # What readers are told. Until a first pass has ended, the files may hold anything.
         self.progress = Progress()
         self.stopping = threading.Event()

@@ -16,8 +16,9 @@ from tokentriage_admin.ledger.follower import Follower
 from tokentriage_admin.ledger.group import GROUP, Group
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.lines import Decided
-from tokentriage_admin.ledger.scan import OnProgress, newest_rows
-from tokentriage_admin.ledger.sources import Progress
+from tokentriage_admin.ledger.search import rows_at
+from tokentriage_admin.ledger.sources import OnProgress, Progress
+from tokentriage_admin.ledger.sql import Sql
 from tokentriage_admin.ledger.times import Window
 
 
@@ -40,20 +41,32 @@ class MemoryLedger(Ledger):
         batch.discard()
 
     def read_logs(self, logs: Sequence[Path], window: Window, most: int | None, on_progress: OnProgress) -> None:
-        files = require_files(logs)
+        size = sum(unpacked_size(file, file.stat().st_size) for file in require_files(logs))
         # Picking rows from the files decodes them twice, which only a large log repays.
-        if most is None or sum(unpacked_size(file, file.stat().st_size) for file in files) < PARALLEL_FROM:
-            follower = Follower(self.engine, logs)
-            follower.on_commit = on_progress
-            follower.sync()
-            self.read = follower.progress
+        if most is None or size < PARALLEL_FROM:
+            self.index(logs, on_progress)
             if most is not None and self.read.rows > most:
                 self.dropped = self.engine.keep_newest(window, most)
-        else:
-            entries, self.dropped, self.read = newest_rows(files, window, most, on_progress)
-            self.add(entries)
+            return
+        with places_in(logs, on_progress) as places:
+            self.read, self.dropped = places.read, places.engine.keep_newest(window, most)
+            self.add(places.rows_from_files(window.sql))
+
+    def index(self, logs: Sequence[Path], on_progress: OnProgress) -> None:
+        follower = Follower(self.engine, logs)
+        follower.on_commit = on_progress
+        follower.sync()
+        self.read = follower.progress
         if self.read.problems or not self.read.rows:
             raise UserError(next(iter(self.read.problems), self.read.why_empty))
+
+    def rows_from_files(self, where: Sql) -> Iterator[Decided]:
+        sources = {source.id: source for source in self.read.sources}
+        places = self.engine.query(
+            f"SELECT source, list((position, req_id, ts)) FROM ledger WHERE {where} GROUP BY source"
+        )
+        for source, in_file in places:
+            yield from rows_at(sources[source], in_file)
 
 
 @contextlib.contextmanager
@@ -63,3 +76,12 @@ def memory_ledger() -> Iterator[MemoryLedger]:
         contextlib.closing(DuckEngine(Path(folder, "scratch"))) as engine,
     ):
         yield MemoryLedger(engine)
+
+
+@contextlib.contextmanager
+def places_in(logs: Sequence[Path], on_progress: OnProgress) -> Iterator[MemoryLedger]:
+    """A ledger of only each row's id, time and place in its file."""
+    with memory_ledger() as ledger:
+        ledger.engine.keep_columns(())
+        ledger.index(logs, on_progress)
+        yield ledger

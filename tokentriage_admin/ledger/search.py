@@ -1,7 +1,8 @@
-"""Finds one id in a log's files by decoding only the lines that hold it."""
+"""Finds rows in a log's files, by an id or by their places, and decodes only the lines that hold them."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import stringzilla
@@ -9,12 +10,14 @@ import stringzilla
 from tokentriage_admin.ledger.batches import WORKERS
 from tokentriage_admin.ledger.files import read_chunks
 from tokentriage_admin.ledger.lines import Decided, read_line
-from tokentriage_admin.ledger.sources import Source
+from tokentriage_admin.ledger.sources import Moved, Source
 
 # One thread's share of a file at a time.
 STRETCH = 64 * 2**20
 # Small enough to be searched while it is still in the processor's cache.
 _CHUNK = 2**19
+# A row's position is past its line's start by the number of entries before it, which a line's length keeps below this.
+_MOST_ENTRIES = 2**20
 
 
 def search(sources: list[Source], req_id: str) -> Decided | None:
@@ -30,6 +33,27 @@ def search(sources: list[Source], req_id: str) -> Decided | None:
 
     with ThreadPoolExecutor(WORKERS) as threads:
         return _standing(filter(None, threads.map(in_stretch, _stretches(sources))))
+
+
+def rows_at(source: Source, places: Iterable[tuple[int, str, int]]) -> Iterator[Decided]:
+    """The rows with these positions, ids and times, in one pass from the first to the last."""
+    wanted = deque(sorted(places))
+    with source.open() as file:
+        for chunk in read_chunks(file, max(wanted[0][0] - _MOST_ENTRIES, 0), size=_CHUNK):
+            data = chunk.data
+            if chunk.final and not data.endswith(b"\n"):  # A run of NULs comes apart from its line.
+                continue
+            while wanted and (at := max(wanted[0][0] - chunk.start, 0)) < len(data):
+                first, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data)
+                entries = read_line(data[first:end].removesuffix(b"\n"))
+                on_line = {(entry.row.req_id, entry.ts): entry for entry in entries if isinstance(entry, Decided)}
+                while wanted and wanted[0][0] < chunk.start + end:
+                    if (entry := on_line.get(wanted.popleft()[1:])) is None:
+                        raise Moved(source.path)
+                    yield entry
+            if not wanted:
+                return
+    raise Moved(source.path)
 
 
 def _standing(entries: Iterator[Decided]) -> Decided | None:

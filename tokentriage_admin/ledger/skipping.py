@@ -6,6 +6,7 @@ from functools import cache
 import msgspec
 import stringzilla
 
+from tokentriage_admin.ledger.columns import PLACING
 from tokentriage_admin.ledger.lines import Decode
 from tokentriage_admin.ledger.row import Decision, Row
 from tokentriage_admin.ledger.shapes import without
@@ -34,6 +35,7 @@ _READ_BY: dict[str, tuple[str, ...]] = {
     f"{_STEP}.filtered": ("facts",),
     f"{_STEP}.scores": ("facts",),
 }
+# What makes a line a row.
 _IDENTITY = ("req_id", "ts", "kind", "decision")
 
 
@@ -45,13 +47,9 @@ def absent_from(data: bytes, columns: Container[str]) -> frozenset[str]:
 
 @cache
 def decoder_for(columns: frozenset[str]) -> Decode:
-    unread = [path for path, readers in _READ_BY.items() if columns.isdisjoint(readers)]
-    return msgspec.json.Decoder(without(Row, unread)).decode
-
-
-@cache
-def bare_decoder() -> Decode:
-    """Tells whether a line is a row, and its id and time."""
-    unread = [name for name in Row.__struct_encode_fields__ if name not in _IDENTITY]
-    unread += [f"decision.{name}" for name in Decision.__struct_encode_fields__]
+    if columns <= PLACING:
+        unread = [name for name in Row.__struct_encode_fields__ if name not in _IDENTITY]
+        unread += [f"decision.{name}" for name in Decision.__struct_encode_fields__]
+    else:
+        unread = [path for path, readers in _READ_BY.items() if columns.isdisjoint(readers)]
     return msgspec.json.Decoder(without(Row, unread)).decode

@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
@@ -192,3 +192,6 @@ class Progress(Struct):
         if self.first_skip is None:
             return "the log has no decision rows"
         return f"the log has no decision rows; {self.skipped} line(s) were skipped, the first at {self.first_skip}"
+
+
+OnProgress = Callable[[Progress], None]
