@@ -9,7 +9,7 @@ import sqlite3
 import statistics
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,18 @@ _SMALL = 5_000
 Line = tuple[str, str, float, float]
 
 
-def _agree(ours: Any, theirs: list[float]) -> None:
-    figures = ours["rows"], ours["changed"], ours["would_cost_delta_usd"]
-    assert all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(figures, theirs, strict=True)), (figures, theirs)
+def _agreeing_in_turns(
+    ours: Callable[[Simple], Any], theirs: Callable[[Simple], list[float]], runs: int
+) -> tuple[float, float]:
+    """Both sides preview each of some new policies, and must give the same rows, changed rows and delta."""
+    policies, bodies, answers = [Simple.new() for _ in range(runs)], [], []
+    both = in_turns(
+        lambda: bodies.append(ours(policies[len(bodies)])), lambda: answers.append(theirs(policies[len(answers)])), runs
+    )
+    for body, answer in zip(bodies, answers, strict=True):
+        figures = body["rows"], body["changed"], body["would_cost_delta_usd"]
+        assert all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(figures, answer, strict=True)), (figures, answer)
+    return both
 
 
 def _draft_file(policy: Simple) -> Path:
@@ -46,22 +55,11 @@ def _as_array(log: Path) -> tuple[Path, list[Any]]:
 
 
 def _previews(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
-    tiers, ours, theirs = engines.priced_tiers(), [], []
-    for policy in (Simple.new() for _ in range(5)):
-        (mine, body), (peer, figures) = (
-            timed(lambda p=policy: server.replay(p.yaml())),
-            timed(lambda p=policy: engines.by_hand(log, p, tiers)),
-        )
-        _agree(body, figures)
-        ours.append(mine)
-        theirs.append(peer)
-    yield "preview over HTTP, API", "hand-written DuckDB query", statistics.median(ours), statistics.median(theirs)
-    yield (
-        "preview over HTTP, page with breakdowns",
-        "the same query",
-        median(lambda: server.preview(Simple.new().yaml())),
-        statistics.median(theirs),
-    )
+    by_hand = partial(engines.by_hand, log, tiers=engines.priced_tiers())
+    api, query = _agreeing_in_turns(lambda policy: server.replay(policy.yaml()), by_hand, 5)
+    yield "preview over HTTP, API", "hand-written DuckDB query", api, query
+    page = median(lambda: server.preview(Simple.new().yaml()))
+    yield "preview over HTTP, page with breakdowns", "the same query", page, query
 
     policy, sample = Simple.new(), log_of(_SAMPLE)
     array, parsed = _as_array(sample)
@@ -84,13 +82,13 @@ def _previews(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
 
 
 def _commands(log: Path, rows: int) -> Iterator[Line]:
-    policy = Simple.new()
-    mine, body = timed(lambda: _preview(log, policy, "--all", "--json"))
-    peer, figures = timed(
-        lambda: output(sys.executable, "-m", "benchmarks.loop", log, json.dumps([policy, engines.priced_tiers()]))
+    loop, tiers = [sys.executable, "-m", "benchmarks.loop", log], engines.priced_tiers()
+    both = _agreeing_in_turns(
+        lambda policy: json.loads(_preview(log, policy, "--all", "--json")),
+        lambda policy: json.loads(output(*loop, json.dumps([policy, tiers]))),
+        3,
     )
-    _agree(json.loads(body), json.loads(figures))
-    yield "`policy preview --all`, cold", "`json.loads` loop", mine, peer
+    yield "`policy preview --all`, cold", "`json.loads` loop", *both
     small = log_of(_SMALL)
     array, _ = _as_array(small)
     both = in_turns(lambda: _preview(small, Simple.new()), lambda: output(*engines.opa_command(array, Simple.new())), 7)
