@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import shutil
+import signal
 import socket
 import statistics
 import subprocess
@@ -36,6 +37,24 @@ def in_turns(ours: Callable[[], Any], theirs: Callable[[], Any], runs: int) -> t
     """Each side's median. They take turns, so that a slow spell of the machine meets both."""
     mine, peer = zip(*((timed(ours)[0], timed(theirs)[0]) for _ in range(runs)), strict=True)
     return statistics.median(mine), statistics.median(peer)
+
+
+def in_pauses(ours: Callable[[], float], command: list[Any], turn: float = 25) -> tuple[float, float]:
+    """Taking turns with a long process: it is stopped after each turn while `ours` runs, and gives its own time."""
+    mine, running = [ours()], 0.0
+    with subprocess.Popen(list(map(str, command))) as peer:
+        while peer.returncode is None:
+            start = time.perf_counter()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                peer.wait(turn)
+            peer.send_signal(signal.SIGSTOP)
+            running += time.perf_counter() - start
+            try:
+                mine.append(ours())
+            finally:
+                peer.send_signal(signal.SIGCONT)
+    assert peer.returncode == 0, command
+    return statistics.median(mine), running
 
 
 def output(*command: object) -> str:

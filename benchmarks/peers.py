@@ -16,7 +16,18 @@ from typing import Any
 
 from benchmarks import engines
 from benchmarks.data import FOLDER, Simple, log_of, req_id
-from benchmarks.harness import Dashboard, dashboard, in_turns, listening, median, output, table, timed, wait_for
+from benchmarks.harness import (
+    Dashboard,
+    dashboard,
+    in_pauses,
+    in_turns,
+    listening,
+    median,
+    output,
+    table,
+    timed,
+    wait_for,
+)
 from benchmarks.loop import decide
 
 _SAMPLE = 50_000
@@ -109,16 +120,8 @@ def _first_index(log: Path) -> float:
 def _browsing(server: Dashboard, log: Path, rows: int) -> Iterator[Line]:
     database = FOLDER / "peer.db"
     database.unlink(missing_ok=True)
-    before = _first_index(log)
-    insert = timed(
-        lambda: output("sqlite-utils", "insert", database, "rows", log, "--nl", "--pk", "req_id", "--silent")
-    )[0]
-    yield (
-        "first index",
-        "`sqlite-utils insert`",
-        statistics.median([before, _first_index(log), _first_index(log)]),
-        insert,
-    )
+    insert = ["sqlite-utils", "insert", database, "rows", log, "--nl", "--pk", "req_id", "--silent"]
+    yield "first index", "`sqlite-utils insert`", *in_pauses(partial(_first_index, log), insert)
     # Datasette gets real columns to filter on, rather than JSON to parse.
     with contextlib.closing(sqlite3.connect(database)) as connection:
         connection.executescript("""
