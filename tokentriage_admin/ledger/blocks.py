@@ -34,7 +34,9 @@ class _Codecs(threading.local):
     """They take long to make, and threads may not share them."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        # A smaller table than the level's own packs rows as tightly, and stays in the processor's cache.
+        settings = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12, write_checksum=True)
+        self.compress = zstandard.ZstdCompressor(compression_params=settings).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 

@@ -9,7 +9,7 @@ from isal.isal_zlib import crc32
 from tokentriage_admin.ledger.group import Group
 from tokentriage_admin.ledger.lines import Decided
 from tokentriage_admin.ledger.recorded import SEP, budgets, facts, rolls, verdicts
-from tokentriage_admin.ledger.row import Decision
+from tokentriage_admin.ledger.row import Decision, spend
 
 # Raise this when a column, its meaning or the form of a block changes: an embedded index of another format is rebuilt.
 FORMAT = 3
@@ -152,8 +152,8 @@ COLUMNS = {
     "usage_damaged": Column(
         bool, lambda g: [not _BILLED.isdisjoint(r.dropped) if r.dropped else False for r in g.rows]
     ),
-    "cost": Column(int | None, lambda g: [r.cost_pico for r in g.rows]),
-    "spend": Column(int | None, lambda g: [r.spend_pico for r in g.rows]),
+    "cost": Column(int | None, lambda g: g.costs),
+    "spend": Column(int | None, lambda g: list(map(spend, g.rows, g.costs))),
     "estimated": Column(bool, lambda g: [r.estimated for r in g.rows]),
     "status": Column(int | None, lambda g: [h.status for h in g.https]),
     "ttft_ms": Column(float | None, lambda g: [t.ttft_ms for t in g.latencies]),

@@ -88,6 +88,10 @@ class Group:
         return [row.served_model for row in self.rows]
 
     @cached_property
+    def costs(self) -> list[int | None]:
+        return [row.cost_pico for row in self.rows]
+
+    @cached_property
     def by_header(self) -> list[bool]:
         return [decision.by_header for decision in self.decisions]
 

@@ -289,18 +289,22 @@ class Row(Part):
 
     @property
     def spend_pico(self) -> int | None:
-        """The row's cost, its rejected attempts and its judge; None if any of them is unpriced."""
-        cost, cascade = self.cost_pico, self.decision.cascade
-        if self.dropped and not _CASCADE_MONEY.isdisjoint(self.dropped):
-            return None
-        if cascade is None or cost is None:
-            return cost
-        rejected, judge = cascade.rejected_pico, cascade.judge_pico
-        if rejected is None or judge is None:
-            return None
-        spend = cost + rejected + judge
-        return spend if spend < 2**63 else None
+        return spend(self, self.cost_pico)
 
     @property
     def estimated(self) -> bool:
         return bool(self.cost and self.cost.estimated) or bool(self.usage and self.usage.source == "estimated")
+
+
+def spend(row: Row, cost: int | None) -> int | None:
+    """The row's own cost, its rejected attempts and its judge; None if any of them is unpriced."""
+    if row.dropped and not _CASCADE_MONEY.isdisjoint(row.dropped):
+        return None
+    cascade = row.decision.cascade
+    if cascade is None or cost is None:
+        return cost
+    rejected, judge = cascade.rejected_pico, cascade.judge_pico
+    if rejected is None or judge is None:
+        return None
+    total = cost + rejected + judge
+    return total if total < 2**63 else None
