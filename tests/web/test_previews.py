@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import random
 import re
 import subprocess
 from decimal import Decimal
@@ -239,6 +240,28 @@ def test_csv_cells_cannot_run_as_formulas(serve):
     [line] = exported(client, run_preview(client))
     cells = [line[name] for name in ("req_id", "team", "tenant", "feature", "delta_usd")]
     assert cells == ["'=1+1", "' @SUM(A1)", 'é,"x"\ny', "'\t-1", "-0.003290000000"]
+
+
+def test_the_csv_is_what_the_csv_module_would_write(serve):
+    chance = random.Random(3)
+    texts = ["a" + "".join(chance.choices(',"\r\n\0 é%_\\x', k=chance.randrange(4))) for _ in range(60)]
+    costs = [0, 1e-12, 0.00021, 0.999999999999, 1, 12.5, 1_000_000, None] * 8
+    changes = [
+        {"req_id": f"{text}{n}", "dims": {"team": text}, "cost": {"usd": cost}}
+        for n, (text, cost) in enumerate(zip(texts, costs, strict=False))
+    ]
+    client = serve(rows(*changes))
+    url = run_preview(client)
+    table, written = exported(client, url), io.StringIO()
+    assert [(line["req_id"], line["team"]) for line in table] == [(c["req_id"], c["dims"]["team"]) for c in changes]
+    for line, cost in zip(table, costs, strict=False):
+        dollars = (
+            [] if cost is None else [Decimal(str(cost)), Decimal("0.00021"), Decimal("0.00021") - Decimal(str(cost))]
+        )
+        cells = [line[f"{name}_usd"] for name in ("logged", "draft", "delta")]
+        assert cells == ([f"{each:.12f}" for each in dollars] or ["", "", ""])
+    csv.writer(written).writerows([table[0], *(line.values() for line in table)])
+    assert client.get(f"{url}export.csv").getvalue().decode("utf-8-sig") == written.getvalue()
 
 
 @pytest.mark.parametrize("log", ["demo", "litellm.jsonl", "explain/ledger.jsonl", "sample/ledger.jsonl"])
