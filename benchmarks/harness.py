@@ -96,10 +96,10 @@ def listening(
             process.terminate()
 
 
-def wait_for(process: subprocess.Popen[bytes], http: httpx.Client, path: str) -> None:
+def wait_for(process: subprocess.Popen[bytes], http: httpx.Client, path: str, status: int = 200) -> None:
     while process.poll() is None:
         with contextlib.suppress(httpx.TransportError):
-            if http.get(path).status_code == 200:
+            if http.get(path).status_code == status:
                 return
         time.sleep(0.1)
     raise RuntimeError(f"the server ended; see {FOLDER}/servers.log")
@@ -168,7 +168,9 @@ def dashboard(*logs: Path, clickhouse: bool = False) -> Iterator[Dashboard]:
 
         threading.Thread(target=watch_memory, daemon=True).start()
         try:
-            server.first_index = timed(lambda: wait_for(process, http, "/readyz"))[0]
+            # An unknown id waits for a whole index before it is a 404. Polling /readyz would slow what is being timed.
+            server.first_index = timed(lambda: wait_for(process, http, "/tt/api/v1/requests/unknown", 404))[0]
+            server.get("/readyz")
             _wait_until_idle(process.pid)
             yield server
         finally:
