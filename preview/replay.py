@@ -171,13 +171,12 @@ class Replay(Evaluator):
         refused, stopped = (refuses, f"'{REFUSED}'"), (self._stopped, "''")
         for part in ("tier", "model"):
             define(f"old_{part}", case([("calls = 0", f"'{REFUSED}'")], part))
-        define("new_tier", case([refused, stopped, (self._as_logged, "tier")], by_target("target", lambda t: t.tier)))
-        define(
-            "new_upstream", case([stopped, (self._as_logged, "upstream")], by_target("target", lambda t: t.upstream))
-        )
         kept = (self._passing, "COALESCE(request_model, '')")
-        define(
-            "new_model",
-            case([refused, stopped, (self._as_logged, "model"), kept], by_target("target", lambda t: t.model)),
-        )
+        ways = {
+            "tier": [refused, stopped, (self._as_logged, "tier")],
+            "upstream": [stopped, (self._as_logged, "upstream")],
+            "model": [refused, stopped, (self._as_logged, "model"), kept],
+        }
+        for part, branches in ways.items():
+            define(f"new_{part}", case(branches, by_target("target", attrgetter(part))))
         define("new_rule", self.by_leaf("leaf", lambda leaf: leaf.rule, ""))
