@@ -190,6 +190,7 @@ def test_rows_are_picked_again_wherever_the_file_is_cut_into_chunks(tmp_path, mo
     log.write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
     expected = scanned(log)[0]
     monkeypatch.setattr(files, "CHUNK", first_chunk)
+    monkeypatch.setattr(files, "_PEEK", 20)
     monkeypatch.setattr(search, "_MOST_ENTRIES", 5)
     with memory.places_in([log], quietly) as places:
         for size, first in itertools.product([7, 300, 2**19], range(1, 6)):
@@ -226,6 +227,7 @@ def test_a_search_finds_the_standing_row_wherever_the_file_is_cut_into_stretches
     expected, sources = scanned(log)[0], [Source(str(log), stamp=Stamp.of(log))]
     ends = [match.end() for match in re.finditer(b"\n", text)]
     monkeypatch.setattr(search, "_CHUNK", 100)
+    monkeypatch.setattr(files, "_PEEK", 20)
     for stretch in [97, *(end + by for end in ends for by in (-2, -1, 0, 1))]:
         monkeypatch.setattr(search, "STRETCH", stretch)
         assert {req_id: search.search(sources, req_id).raw for req_id in expected} == expected

@@ -1,10 +1,11 @@
 """Which files a --log names, and their bytes in chunks of whole lines."""
 
 import gzip
+import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.lines import MAX_LINE, TOO_LONG
 
 CHUNK = 4 * 2**20
+_PEEK = 2**14
 
 # Once glibc has freed a block this large, it reuses smaller ones. Otherwise each chunk gets fresh pages to fault in.
 bytes(6 * CHUNK)
@@ -86,7 +88,7 @@ def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False, si
     carried, fault = b"", ""
     file.seek(start)
     while not fault:
-        block, fault = _read_block(file, size or CHUNK)
+        block, fault = _read_block(file, _to_end_of_line(file, size or CHUNK))
         if not block:
             break
         if overlong:
@@ -94,7 +96,8 @@ def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False, si
             yield Chunk(start, block[: cut or None], TOO_LONG)
             start, overlong, block = start + (cut or len(block)), not cut, block[cut:] if cut else b""
         if cut := block.rfind(b"\n") + 1:
-            data, carried = carried + memoryview(block)[:cut], block[cut:]
+            data = carried + memoryview(block)[:cut] if carried else block[:cut]
+            carried = block[cut:]
             yield Chunk(start, data)
             start += len(data)
             continue
@@ -108,6 +111,13 @@ def read_chunks(file: BufferedIOBase, start: int = 0, overlong: bool = False, si
             start, carried, overlong = start + len(carried), b"", True
     if carried or fault or overlong:
         yield Chunk(start, carried, fault or (TOO_LONG if overlong else ""), final=False)
+
+
+def _to_end_of_line(file: BufferedIOBase, size: int) -> int:
+    """A little more than `size`, if a plain file has a line's end there. Such a block is a chunk without a copy."""
+    if not isinstance(file, BufferedReader):
+        return size
+    return size + os.pread(file.fileno(), _PEEK, file.tell() + size).find(b"\n") + 1
 
 
 def _read_block(file: BufferedIOBase, most: int) -> tuple[bytes, str]:
