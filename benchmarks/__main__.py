@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from benchmarks import pages, peers, scale
-from benchmarks.data import log_of
+from benchmarks.data import log_of, uncached
 from benchmarks.harness import dashboard, table
 
 SECTIONS = ("pages", "peers", "scale", "load", "clickhouse")
@@ -28,7 +28,7 @@ def main(sections: tuple[str, ...], rows: int, large: int, seconds: int) -> None
     wanted = set(sections or SECTIONS)
     plain, drafted, growth = {}, {}, {}
     for size in [SMALL] * ("pages" in wanted) + [rows] * bool(wanted - {"load"}):
-        with dashboard(log_of(size)) as server:
+        with dashboard(uncached(log_of(size))) as server:
             if size == rows:
                 growth[f"DuckDB, {size:,}"] = scale.figures(server, size)
             if "pages" in wanted:
@@ -43,13 +43,13 @@ def main(sections: tuple[str, ...], rows: int, large: int, seconds: int) -> None
     if wanted & {"scale", "load"}:
         with (
             tempfile.TemporaryDirectory() as folder,
-            dashboard(log_of(large), live := Path(folder, "live.jsonl")) as server,
+            dashboard(uncached(log_of(large)), live := Path(folder, "live.jsonl")) as server,
         ):
             growth[f"DuckDB, {large:,}"] = scale.figures(server, large)
             if "load" in wanted:
                 print("", scale.under_load(server, large, live, seconds), sep="\n", flush=True)
     for size in [rows, *[large] * ("scale" in wanted)] if "clickhouse" in wanted else ():
-        with dashboard(log_of(size), clickhouse=True) as server:
+        with dashboard(uncached(log_of(size)), clickhouse=True) as server:
             growth[f"ClickHouse, {size:,}"] = found = scale.figures(server, size)
             assert found["delta of one draft"] == growth[f"DuckDB, {size:,}"]["delta of one draft"]
     for found in growth.values():

@@ -1,5 +1,6 @@
 """The logs and the drafts that are timed."""
 
+import os
 import random
 import re
 import subprocess
@@ -54,6 +55,14 @@ def log_of(rows: int) -> Path:
             file.writelines(line(templates, chance, number, _START + number * step) for number in range(rows))
         path.with_name("partial").replace(path)
     return path
+
+
+def uncached(log: Path) -> Path:
+    """A large log cannot stay in the page cache, so sizes are compared with each read from the disk."""
+    with log.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return log
 
 
 class Simple(NamedTuple):
