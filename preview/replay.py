@@ -56,7 +56,6 @@ class Replay(Evaluator):
         define = self.relation.define
         # A test that no row of this draft can pass is FALSE, and the branches behind it are left out of the query.
         self._as_logged, self._stopped = self._ending(Ending.AS_LOGGED), self._ending(Ending.STOP)
-        self._passing = "target = 0" if self.passes else "FALSE"
         refuses = any_of([self._ending(Ending.REFUSE), all_of([self._as_logged, "calls = 0"])])
         self._compare(refuses)
         cost = self._draft_cost()
@@ -83,6 +82,9 @@ class Replay(Evaluator):
         test = self.ends(ending)
         return test if test == "FALSE" else self.relation.define(f"ends_{ending.name.lower()}", test)
 
+    def _passing(self, target: Sql = "target") -> Sql:
+        return f"{target} = 0" if self.passes else "FALSE"
+
     def _same_call(self, target: Sql, upstream: Sql, model: Sql) -> Sql:
         """Whether a draft call goes to this logged model and upstream. A blank upstream matches any."""
         names, provider_of = self.context.names_target, self.plan.draft.provider_of
@@ -94,7 +96,7 @@ class Replay(Evaluator):
             ]
         )
         named = f"{names(model, target, lambda t: t.model)} AND {self._matches(upstream, target, 'upstream')}"
-        asked = f"{target} = 0" if self.passes else "FALSE", f"{model} = COALESCE(request_model, '')"
+        asked = self._passing(target), f"{model} = COALESCE(request_model, '')"
         return case([asked, (named, "TRUE"), ("litellm", as_litellm)], "FALSE")
 
     def _matches(self, logged: Sql, target: Sql, part: str) -> Sql:
@@ -126,10 +128,10 @@ class Replay(Evaluator):
         """What the draft's calls cost with the row's own usage. Only read where the models differ."""
         define, asked = self.relation.define, self.models.prices
         own = define("target_band", self.prices.band("target"))
-        define("asked_card", case([(all_of([self._passing, "same_models = 0"]), self.models.card("asked_key"))], 0))
+        define("asked_card", case([(all_of([self._passing(), "same_models = 0"]), self.models.card("asked_key"))], 0))
         costs = [
             ("same_models = 1", "NULL"),
-            (self._passing, asked.cost(define("asked_band", asked.band("asked_card")))),
+            (self._passing(), asked.cost(define("asked_band", asked.band("asked_card")))),
         ]
         if self.attempts:
             costs.append((f"{self.attempts.tried} > 0", self._cascade_cost(self.attempts)))
@@ -150,7 +152,7 @@ class Replay(Evaluator):
     def _flags(self, cost: Sql) -> None:
         def of_new_model(value: Callable[[Listing], Scalar]) -> Sql:
             asked = self.relation.dialect.lookup("asked_card", [value(listing) for listing in self.models.listings])
-            return case([(self._passing, asked)], self.context.by_target("target", lambda t: value(t.listing)))
+            return case([(self._passing(), asked)], self.context.by_target("target", lambda t: value(t.listing)))
 
         context_window = of_new_model(lambda listing: listing.context_window or 2**62)
         lacks_tools = of_new_model(lambda listing: listing.calls_tools is False)
@@ -171,7 +173,7 @@ class Replay(Evaluator):
         refused, stopped = (refuses, f"'{REFUSED}'"), (self._stopped, "''")
         for part in ("tier", "model"):
             define(f"old_{part}", case([("calls = 0", f"'{REFUSED}'")], part))
-        kept = (self._passing, "COALESCE(request_model, '')")
+        kept = (self._passing(), "COALESCE(request_model, '')")
         ways = {
             "tier": [refused, stopped, (self._as_logged, "tier")],
             "upstream": [stopped, (self._as_logged, "upstream")],

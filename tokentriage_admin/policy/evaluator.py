@@ -46,7 +46,7 @@ class Evaluator:
         self.relation, self.plan = ledger.relation(where), Plan(draft, catalog)
         assumed = {gap: assumption.value for assumption in assumptions for gap in assumption.gaps}
         self.context = Context(self.relation, self.plan, assumed)
-        self.passes = self.ends(Ending.PASSTHROUGH) != "FALSE"
+        self.passes = bool(self._leaves(Ending.PASSTHROUGH))
         self.models = logged_models(ledger, where, catalog, draft.provider_of, asked_too=self.passes)
         self.prices = PriceList(self.relation.dialect, [target.listing.price for target in self.plan.targets])
         define_tokens(self.relation, self.models)
@@ -65,7 +65,10 @@ class Evaluator:
 
     def ends(self, *endings: Ending, leaf: Sql = "leaf") -> Sql:
         """Whether the row's leaf has one of these endings, even if a header overrides it."""
-        return self.context.at_any(leaf, [n for n in self.plan.nodes if isinstance(n, Leaf) and n.ending in endings])
+        return self.context.at_any(leaf, self._leaves(*endings))
+
+    def _leaves(self, *endings: Ending) -> list[Leaf]:
+        return [node for node in self.plan.nodes if isinstance(node, Leaf) and node.ending in endings]
 
     def _level(self, nodes: Sequence[Node], at: Sql) -> Level:
         selects = [node for node in nodes if isinstance(node, Select)]
