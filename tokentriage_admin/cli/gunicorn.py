@@ -15,9 +15,9 @@ from tokentriage_admin.errors import UserError
 from tokentriage_admin.ledger.opening import hold, in_use
 from tokentriage_admin.pricing.catalog import Catalog
 
-# A connection holds a thread for as long as its request takes to arrive, so there are many more threads than the
-# queries that may run at once. They are started only when needed.
-THREADS = 256
+# A connection holds a thread for as long as its request takes to arrive or waits for its turn, so there are many more
+# threads than the queries that may run at once. The workers share them out, since a container may limit their number.
+THREADS, _FEWEST_THREADS = 640, 128
 # Longer than most clients and proxies keep an idle connection: one that is closed under a request is an error to them.
 _KEEP_ALIVE_SECONDS = 130
 _DEMO_LIFETIME = 24 * 3600
@@ -60,7 +60,7 @@ def run(config: Config, workers: int) -> None:
         "bind": config.bind,
         "workers": workers,
         "worker_class": "tokentriage_admin.cli.worker.Worker",
-        "threads": THREADS,
+        "threads": max(THREADS // workers, _FEWEST_THREADS),
     }
     options |= {"preload_app": True, "loglevel": "warning", "graceful_timeout": 3}
     options |= {"post_worker_init": _open_ledger, "worker_exit": _stop_following, "keepalive": _KEEP_ALIVE_SECONDS}

@@ -1,18 +1,24 @@
-"""Gunicorn's threaded worker, made to give up on a client that stalls."""
+"""Gunicorn's threaded worker, made to give up on a client that stalls and to take in a burst of connections quickly.
 
+One thread accepts every connection. Each system call that it makes gives up the interpreter, which it gets back only
+after the threads that are computing have had their share. So it is left as few calls to make as can be.
+"""
+
+import contextlib
 import logging
 import socket
 import struct
 import sys
+import threading
 from typing import Any
 
 from gunicorn.util import close_graceful
-from gunicorn.workers.gthread import ThreadWorker
+from gunicorn.workers.gthread import TConn, ThreadWorker
 
 # How long a client may send nothing of a request that it has begun, or read nothing of its answer.
 STALL_SECONDS = 20
-# How long a thread may compute while another waits for the interpreter. The one thread that accepts connections waits
-# several times for each, so at Python's 5 ms a burst of them queues for seconds behind a few large drafts.
+# How long a thread may compute while another waits for the interpreter. At Python's 5 ms, a burst of connections queues
+# for seconds behind a few large drafts.
 _SWITCH_SECONDS = 0.0002
 
 
@@ -21,6 +27,22 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self.log.error_log.addFilter(_is_not_a_stall)
         sys.setswitchinterval(_SWITCH_SECONDS)
         super().init_process()
+
+    def run(self) -> None:
+        # The pool would start a thread only when a connection needs it, while the accepting thread waits.
+        all_started = threading.Barrier(self.cfg.threads + 1)
+        for _ in range(self.cfg.threads):
+            self.tpool.submit(all_started.wait)
+        all_started.wait()
+        super().run()
+
+    def accept(self, listener: Any) -> None:
+        """Takes all the connections that are waiting. Gunicorn takes one, and makes six more calls before the next."""
+        address = listener.getsockname()
+        with contextlib.suppress(BlockingIOError, ConnectionAbortedError):
+            while self.nr_conns < self.worker_connections:
+                self.enqueue_req(TConn(self.cfg, *listener.accept(), address))
+                self.nr_conns += 1
 
     def handle(self, connection: Any) -> Any:
         # Gunicorn has no setting for this, and it resets Python's own timeout, so the kernel is given the limit.

@@ -77,9 +77,9 @@ def problem(request: HttpRequest, status: int, detail: str, errors: Sequence[Fie
     else:
         fragment = "HX-Request" in request.headers
         shown = {"status": status, "heading": _HEADINGS.get(status, title.capitalize()), "detail": sentence(detail)}
-        response = render(
-            request, "web/problem.html#fragment" if fragment else "web/problem.html", shown, status=status
-        )
+        # A busy server's page has no menus: their forms' CSRF tokens would be most of the cost of a refusal.
+        visit = None if status == 429 else request
+        response = render(visit, "web/problem.html#fragment" if fragment else "web/problem.html", shown, status=status)
     if status == 401:
         response["WWW-Authenticate"] = "Bearer"
     if status in (429, 503):

@@ -20,6 +20,8 @@ _CHECK_SECONDS = 0.1
 
 # Whether the client that this thread serves has closed its connection. The web layer sets it for each request.
 client_gone = contextvars.ContextVar[Callable[[], bool]]("client_gone", default=lambda: False)
+# Called when work is let into a lane, before it waits or runs. The web layer sets this for each request too.
+on_admission = contextvars.ContextVar[Callable[[], None]]("on_admission", default=lambda: None)
 _held = contextvars.ContextVar["Slot | None"]("slot", default=None)
 
 
@@ -69,6 +71,7 @@ class Lane:
             raise busy
         with contextlib.ExitStack() as held:
             held.callback(self._admitted.release)
+            on_admission.get()()
             waits_until = time.monotonic() + self._patience
             while not self._running.acquire(timeout=_CHECK_SECONDS):
                 if time.monotonic() > waits_until or gone():
