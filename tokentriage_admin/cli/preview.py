@@ -3,7 +3,7 @@
 import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import click
 
@@ -20,10 +20,6 @@ from tokentriage_admin.cli.options import (
 )
 from tokentriage_admin.errors import UserError
 from tokentriage_admin.terminal import printable, printable_json
-
-if TYPE_CHECKING:
-    from preview.replay.totals import Preview
-    from tokentriage_admin.ledger.times import Window
 
 ROW_CAP = 5_000
 GATE_FAILED = 3
@@ -65,6 +61,7 @@ def preview(
     from preview.output import text
     from preview.output.gate import Gate
     from preview.replay.blind_spots import blind_spots
+    from preview.replay.rehearsal import rehearse
     from preview.replay.totals import Preview
     from preview.replay.unmatched import unmatched_rules
     from tokentriage_admin.ledger.memory import memory_ledger
@@ -82,7 +79,7 @@ def preview(
     draft = read_draft(config, catalog, baseline)
     with memory_ledger() as ledger:
         job = Preview(ledger, catalog, draft, assume)
-        ledger.engine.narrow_to(lambda: _rehearse(job, window, gated=gate is not None))
+        ledger.engine.narrow_to(lambda: rehearse(job, window, gated=gate is not None))
         try:
             with progress_bar("Reading") as show:
                 # A gate that saw only the newest rows would pass a change to last night's batch job.
@@ -111,23 +108,6 @@ def preview(
         warn(objection, "--max-increase")
     if objections:
         raise SystemExit(GATE_FAILED)
-
-
-def _rehearse(job: Preview, window: Window, gated: bool) -> None:
-    """Names every column that the command will read, by running its queries before there are any rows."""
-    from preview.replay.blind_spots import blind_spots
-    from tokentriage_admin.ledger.columns import COLUMNS
-    from tokentriage_admin.ledger.formats.prompts import SIZE_COLUMNS
-    from tokentriage_admin.ledger.sql import ALL_ROWS, Name
-
-    job.run(window)
-    if gated:
-        blind_spots(job, ALL_ROWS)
-    if job.draft.has_groups:
-        # A gateway's config is compiled from the traffic in the log, so it may come to read more than it does now.
-        # It never comes to read a prompt's sizes, which are the slow columns to fill.
-        others = sorted(COLUMNS.keys() - SIZE_COLUMNS - {"raw"})
-        job.ledger.engine.query(job.ledger.relation(ALL_ROWS).select(map(Name, others)))
 
 
 def _empty_window(newest: int) -> UserError:

@@ -1,10 +1,15 @@
 """Builds LiteLLM configs, and the spend logs that they could have written."""
 
+from unittest import mock
+
 import yaml
 
+from preview.replay.rehearsal import rehearse
 from preview.replay.totals import Preview
 from tests.rows import CASES, START
-from tokentriage_admin.ledger.sql import ALL_ROWS, col
+from tokentriage_admin.ledger.columns import COLUMNS
+from tokentriage_admin.ledger.memory import memory_ledger
+from tokentriage_admin.ledger.sql import ALL_ROWS, col, names_in
 from tokentriage_admin.ledger.times import SECOND, Window, format_instant
 from tokentriage_admin.policy.loading import load_draft
 from tokentriage_admin.pricing.catalog import Catalog
@@ -46,8 +51,15 @@ def log(*lists):
 
 def previewed(ledger, source, baseline=None):
     """The settled draft, the result, and each row's new model: "=" if it stays, or why it has none."""
-    preview = Preview(ledger, CATALOG, load_draft(source, CATALOG, baseline=baseline))
-    result = preview.run(Window())
+    draft = load_draft(source, CATALOG, baseline=baseline)
+    preview = Preview(ledger, CATALOG, draft)
+    with mock.patch.object(ledger.engine, "query", wraps=ledger.engine.query) as query:
+        result = preview.run(Window())
+    # A command indexes only the columns that a rehearsal names, before it has seen any traffic.
+    with memory_ledger() as empty:
+        empty.engine.narrow_to(lambda: rehearse(Preview(empty, CATALOG, draft), Window(), gated=False))
+        read = {name.text for call in query.call_args_list for name in names_in(call.args[0])}
+        assert read & COLUMNS.keys() <= set(empty.engine.layout.columns)
     # A saved preview is replayed from its text, and is not settled again.
     replay = Preview(ledger, CATALOG, load_draft(preview.draft.normalised, CATALOG)).replay(ALL_ROWS)
     records = ledger.engine.query(replay.relation.select([col.leaf, col.changed, col.new_model], order_by=[col.ts]))
