@@ -30,11 +30,15 @@ def unmatched_rules(preview: Preview, subset: Subset) -> list[Unmatched]:
     gaps = {name: formulas.value_of(name).gap for _, rule in idle for name in _inputs(rule)}
     recorded = {name: t"NOT {gap}" for name, gap in gaps.items() if gap}
     engine, found = preview.ledger.engine, []
-    # Deciding rows is the slow part, so only those that an idle rule would match are decided again.
-    matching = _count_by_path(engine, replay, [*holds.values()], any_of(holds.values()))
-    # Every row reaches a rule that is not nested, so such a rule's inputs can be counted without deciding any.
+    # Deciding rows is the slow part, so they are first counted without that. Only a rule that would match some of them
+    # can be shadowed, and only a nested rule is reached by fewer than all of them.
+    tests = [*holds.values(), *recorded.values()]
+    [record] = engine.query(replay.relation.select(_counts(tests)))
+    everywhere = Counter(dict(zip(tests, record, strict=True)))
+    possible = [test for test in holds.values() if everywhere[test]]
+    matching = _count_by_path(engine, replay, possible, any_of(possible))
     is_nested = any(parents for parents, _ in idle)
-    recording = _count_by_path(engine, replay, [*recorded.values()], TRUE, is_nested) if recorded else {}
+    recording = _count_by_path(engine, replay, [*recorded.values()], TRUE) if is_nested else {(): everywhere}
     for parents, rule in idle:
         depth, shadows = len(parents), Counter[str]()
         for path, rows in matching.items():
@@ -51,18 +55,17 @@ def _inputs(rule: Rule) -> list[str]:
     return [name for name in dict.fromkeys(names) if not name.startswith("params.")]
 
 
-def _count_by_path(
-    engine: Engine, replay: Replay, tests: list[Sql], where: Sql, decided: bool = True
-) -> dict[tuple[str, ...], Counter[Sql]]:
-    """How many rows pass each test, by the rules that they matched and then the rule that they are counted under.
+def _counts(tests: list[Sql]) -> list[Sql]:
+    return [t"count({case([(test, 1)])})" for test in tests]
 
-    Unless they are `decided`, all rows have the empty path.
-    """
-    keys, sums = [col.leaf] * decided, [t"COALESCE(sum({case([(test, 1)], 0)}), 0)" for test in tests]
+
+def _count_by_path(engine: Engine, replay: Replay, tests: list[Sql], where: Sql) -> dict[tuple[str, ...], Counter[Sql]]:
+    """How many rows pass each test, by the rules that they matched and then the rule that they are counted under."""
     counts: dict[tuple[str, ...], Counter[Sql]] = defaultdict(Counter)
-    for record in engine.query(replay.relation.select([*sums, *keys], where, group_by=keys)):
-        leaf = replay.plan.leaf(record[-1]) if decided else None
-        counts[(*leaf.rules, leaf.rule) if leaf else ()].update(dict(zip(tests, record, strict=False)))
+    records = engine.query(replay.relation.select([col.leaf, *_counts(tests)], where, [col.leaf])) if tests else []
+    for number, *rows in records:
+        leaf = replay.plan.leaf(number)
+        counts[*leaf.rules, leaf.rule].update(dict(zip(tests, rows, strict=True)))
     return counts
 
 

@@ -78,7 +78,7 @@ LIMITS = [
     (lambda length: when(f'glob(dims.user, "{"?" * length}")'), 200, "longer than 200 characters"),
     (of_actions("select: {}"), 100, "more than 100 selects"),
     (of_actions("cascade: {stages: [{id: a, to: mid}]}"), 500, "more than 500 splits and cascades"),
-    (of_list_items, 100_000, "more than 100,000 items"),
+    (of_list_items, 20_000, "more than 20,000 items"),
 ]
 
 

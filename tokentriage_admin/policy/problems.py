@@ -28,7 +28,7 @@ MOST_IN_A_DRAFT = {
     "comparisons of tags": 500,
     "globs": 500,
     "different signals, budgets and tags": 100,
-    "items in the lists of conditions": 100_000,
+    "items in the lists of conditions": 20_000,
 }
 # Every viewer can send a filter, and it is run on every row.
 MOST_IN_A_FILTER = {"comparisons": 200, "globs": 20, "different signals, budgets and tags": 20}
