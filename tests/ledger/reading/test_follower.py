@@ -113,6 +113,15 @@ def test_the_index_is_not_whole_in_the_middle_of_a_change(log, ledger, monkeypat
     assert ledger.progress().whole_since > since
 
 
+def test_a_total_survives_a_backlog_that_is_large_enough_for_workers(log, ledger, monkeypatch):
+    write_log(log, [row(1)])
+    synced(ledger)
+    monkeypatch.setattr(follower, "PARALLEL_FROM", 0)
+    with ledger.whole():
+        append(log, lines([row(2), row(3)]))
+        assert synced(ledger) == (["r1", "r2", "r3"], 0)
+
+
 def test_a_copy_and_truncate_during_indexing_loses_nothing(log, ledger, monkeypatch):
     def rotate(progress):
         if progress.rows and log.stat().st_size:
