@@ -121,14 +121,15 @@ def _add_cache_effects(engine: Engine, guide: Replay, routed: Sql, outcomes: Seq
     thread = dialect.hash(col.conversation)
     touched = dialect.in_query(thread, relation.select([thread], routed))
     rows = Variants(relation, t"{col.in_conversation} AND {touched}")
-    sums, drafts = [], {}
+    sums, drafts, logged_caches = [], {}, set()
     moving = [outcome for outcome in outcomes if outcome.moving]
     for outcome in moving:
         own = rows.take(outcome.replay.relation, (outcome.kind, *outcome.moving), _ALIKE_IF_SAME_ROWS_MOVE)
         sums.append(t"sum({own(col.cache_effect)})")
-        # The logged model is one column, which all the replays share.
-        logged, drafts[own(col.found_change)] = own(col.logged_cache), own(col.draft_cache)
+        drafts[own(col.found_change)] = own(col.draft_cache)
+        logged_caches.add(own(col.logged_cache))
     if moving:
+        [logged] = logged_caches  # The logged model is one column, which all the replays share.
         rows.sorting = sorting(rows, TRUE, logged, drafts)
         [effects] = engine.query(rows.select(sums, shown))
         for outcome, effect in zip(moving, effects, strict=True):
