@@ -91,7 +91,9 @@ class ReplayResponse(Delta):
         description="Not in the delta: what moved rows with no conversation could lose in cache reads."
     )
     infeasible_spend: Money
-    delta_per_30_days: Money | None = Field(description="Arithmetic, not a forecast. Null for less than a day of rows.")
+    delta_per_30_days: Money | None = Field(
+        description="Arithmetic, not a forecast. Null for less than a day of rows, or if stray rows stretch the time."
+    )
     changes: list[str] = Field(description="What a gateway's config changes.")
     by_rule: list[ByRule]
     changed_examples: list[str]

@@ -139,7 +139,7 @@ class Rows(Struct):
     last: int = 0
     arrived: int = 0
     checksum: int = 0
-    # The time that the rows stand for: the window, as far as the log reaches.
+    # The time that the rows stand for: the window, as far as the log reaches. 0 if that cannot be told.
     duration: int = 0
 
     @property

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from preview.replay.breakdowns import Breakdowns
 from preview.replay.cells import EXAMPLES, KEYS, Cell
+from preview.replay.duration import duration_of
 from preview.replay.result import Assumed, Lack, Origin, Result, Rows, Stopped, Tally
 from preview.replay.rows import Flag, Replay, Treatment
 from tokentriage_admin.ledger.ledger import Ledger
 from tokentriage_admin.ledger.reading.sources import Progress
-from tokentriage_admin.ledger.sql import ALL_ROWS, Sql, Subset, col
+from tokentriage_admin.ledger.sql import Sql, Subset, col
 from tokentriage_admin.ledger.times import Window
 from tokentriage_admin.policy.conditions.gaps import Gap
 from tokentriage_admin.policy.conditions.syntax import Scalar
@@ -54,7 +55,7 @@ class Preview:
             result.priced_at = self.catalog.instant
             result.warnings = [*map(str, self.draft.warnings), *result.origin.gaps]
             self._total(self.replay(subset), result, broken_down)
-            result.rows.duration = self._duration(subset.window, result.rows)
+            result.rows.duration = duration_of(self.ledger, subset, result.rows, result.total.rows)
             replayed = replace(subset, arrived_by=result.rows.arrived)
             result.assumed = [Assumed(a.name, a.value, self._rows_filled(a, replayed)) for a in self.assumptions]
         if 2 * result.total.unavailable > result.total.rows:
@@ -105,17 +106,6 @@ class Preview:
         cells = [cell for cell in map(breakdowns.add, query(breakdowns.query)) if cell.leaf is not None]
         to_break_down.breakdowns = breakdowns.lines()
         return cells
-
-    def _duration(self, window: Window, rows: Rows) -> int:
-        """A window counts as far as the log reaches on each side, so a quiet night in it is not left out."""
-        first, last = rows.first, rows.last
-        if window != Window():
-            [(first, last)] = self.ledger.engine.query(
-                t"SELECT COALESCE(min({col.ts}), 0), COALESCE(max({col.ts}), 0) "
-                t"FROM {self.ledger.engine.dialect.some_rows(ALL_ROWS)}"
-            )
-        start = window.since if window.since is not None and first < window.since else rows.first
-        return (window.until if window.until is not None and last >= window.until else rows.last) - start
 
     def _rows_filled(self, assumption: Assumption, subset: Subset) -> int:
         [(count,)] = self.ledger.engine.query(t"SELECT count(*) FROM ({self.filled(assumption, subset)})")

@@ -150,7 +150,9 @@ def _find(reopened: Reopened, filters: list[RowFilter], order: Sql, count: int) 
 def _describe(reopened: Reopened, places: list[tuple[int, int]]) -> list[Replayed]:
     """The rows at these places, in the same order."""
     times, hashes = zip(*places, strict=True)
-    subset = reopened.subset.where(all_of([among(col.id_hash, hashes), t"{col.ts} BETWEEN {min(times)} AND {max(times)}"]))
+    subset = reopened.subset.where(
+        all_of([among(col.id_hash, hashes), t"{col.ts} BETWEEN {min(times)} AND {max(times)}"])
+    )
     figures = [col.id_hash, col.treatment, col.changed, col.spend, col.delta, col.cache_effect]
     labels = [col.served_group, col.dim_team, col.old_tier, col.new_tier, col.old_model, col.new_model, col.new_rule]
     relation, columns = reopened.preview.replay(subset).relation, [*figures, col.req_id, col.ts, *labels]

@@ -94,7 +94,7 @@ class Follower:
         unread = [source for source in draft.sources.values() if not source.finished and draft.is_listed(source)]
         unread.sort(key=attrgetter("order"))
         backlog = sum(source.backlog + _FILE_BYTES for source in unread)
-        # Readers may go on totalling while rows come or go in one commit, but not while the log's contents are replaced.
+        # Readers may go on totalling while rows come or go in one commit, but not while a file's contents are replaced.
         if backlog >= _COMMIT_BYTES or any(source.rows and source.path in listing.files for source in found.dropped):
             draft.whole = False
             self._commit(draft)
