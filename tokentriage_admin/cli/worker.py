@@ -37,7 +37,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         super().run()
 
     def accept(self, listener: Any) -> None:
-        """Takes all the connections that are waiting. Gunicorn takes one, and makes several more calls before the next."""
+        """Takes all the waiting connections. Gunicorn takes one, and makes several more calls before the next."""
         address = listener.getsockname()
         with contextlib.suppress(BlockingIOError, ConnectionAbortedError):
             while self.nr_conns < self.worker_connections:
