@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+from dataclasses import replace
 from typing import Any
 
 from django.http import HttpResponse
@@ -16,7 +17,7 @@ from explain.overview import Overview, overview
 from tokentriage_admin.errors import Unavailable, UserError
 from tokentriage_admin.ledger.engines import slots
 from tokentriage_admin.ledger.entries import Decided
-from tokentriage_admin.ledger.sql import TRUE, col
+from tokentriage_admin.ledger.sql import TRUE, all_of, col
 from tokentriage_admin.ledger.times import LATEST
 from tokentriage_admin.ledger.totals import DIMENSIONS, totals_by
 from tokentriage_admin.ledger.values import pasted_id
@@ -43,6 +44,16 @@ def _matches(search: Search) -> Matches:
     return search.matches(runtime.ledger(), runtime.catalog())
 
 
+def _as_of_now(matches: Matches) -> Matches:
+    """The table and its totals are two queries, and a row that arrives between them must be in neither.
+
+    Only a ledger with a single follower has one time up to which all its rows have arrived.
+    """
+    if matches.ledger.shared or matches.ledger.follower is None:
+        return matches
+    return replace(matches, test=all_of([matches.test, t"{col.arrived} <= {matches.ledger.progress().updated}"]))
+
+
 def _overview(request: Request, search: Search, matches: Matches) -> Overview:
     filled = contents(matches.ledger)
     by = DIMENSIONS[next((name for name in _CHARTED if name in filled), "model")]
@@ -55,7 +66,7 @@ def _overview(request: Request, search: Search, matches: Matches) -> Overview:
 def _rows(request: Request) -> dict[str, Any]:
     """The list's table and totals, or nothing if the log has no rows at all."""
     search, filled = Search.parse(request.GET), contents(runtime.ledger())
-    matches = _matches(search)
+    matches = _as_of_now(_matches(search))
     columns = [DIMENSIONS[name] for name in _COLUMNS if name in filled][:_MOST_COLUMNS]
     page = listing.page_of(matches, request.GET, columns)
     if not page.rows and not matches.ledger.engine.query(matches.ledger.relation().select([1], limit=1)):
