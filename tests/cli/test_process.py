@@ -29,7 +29,7 @@ main()
 AS_IF_LARGE = """
 from tokentriage_admin.cli import main
 from tokentriage_admin.ledger.reading import follower
-follower.PARALLEL_FROM, follower.WORKERS = 0, 1
+follower._COMMIT_BYTES, follower.WORKERS = 1, 1
 main()
 """
 
@@ -86,8 +86,7 @@ def test_output_is_utf_8_whatever_the_pipe_expects():
 
 
 def test_a_long_read_shows_progress_only_on_a_terminal(run, given, monkeypatch):
-    monkeypatch.setattr(follower, "PARALLEL_FROM", 0)
-    monkeypatch.setattr(follower, "WORKERS", 1)
+    monkeypatch.setattr(follower, "_COMMIT_BYTES", 1)
     options = "policy", "preview", *given(CHEAP, {})
     assert run(*options).stderr == ""
     screen, terminal = pty.openpty()

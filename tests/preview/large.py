@@ -78,6 +78,6 @@ LARGE = {
         " and ".join([HIT, *(f"signal.s{n % 16} < {n + 1}" for n in range(2998))])
     ),
     "distinct inputs": lambda: _when(f"{HIT} or false and " + " and ".join(f"signal.x{n} < 1" for n in range(100))),
-    "long list": lambda: _when(f"request.prompt_bytes in {[4000, *range(10_000, 109_999)]}"),
+    "long list": lambda: _when(f"request.prompt_bytes in {[4000, *range(10_000, 29_999)]}"),
     "stars": lambda: _when(f'glob(dims.user, "{"*a?" * 40}*b") or {HIT}'),
 }

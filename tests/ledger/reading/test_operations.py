@@ -156,7 +156,8 @@ def test_many_small_files_share_commits_and_new_ones_cost_only_themselves(tmp_pa
         changes = changes_of(ledger)
         ledger.follower.sync(routine=True)
         before = ledger.progress()
-        assert (before.files, before.rows, len(before.file_names), len(changes) <= 4) == (1200, 1200, 10, True)
+        # Three commits have rows. One before them says that the index is not whole, and one after that it is.
+        assert (before.files, before.rows, len(before.file_names), len(changes) <= 5) == (1200, 1200, 10, True)
         changes.clear()
         write([1200, 1201, 1500])
         ledger.follower.sync(routine=True)
